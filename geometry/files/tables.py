@@ -1,0 +1,119 @@
+"""Tables with named columns: labels, covariates and results."""
+
+import csv
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Number
+from typing import TextIO
+
+import numpy as np
+
+from ..errors import InputError
+from .faults import PathLike, naming, reading, writing
+from .grid import MAX_TITLE_ROWS, Grid, fold, is_number, read_grid, uncommented
+
+
+class Table:
+    """Columns of text, found by name whatever its letter case and blanks.
+
+    Attributes:
+        columns: The names as typed.
+        lines: The line of the file, from 1, on which each row starts.
+    """
+
+    def __init__(self, path: PathLike, columns: list[str], body: Grid) -> None:
+        self.path = path
+        self.columns = columns
+        self.lines = body.lines
+        self._body = body
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in map(fold, self.columns)
+
+    def text(self, name: str) -> list[str]:
+        """A column's cells as typed, apart from the blanks around them."""
+        # An exact match goes first, so that columns such as `t` and `T` can be told apart.
+        found = [i for i, column in enumerate(self.columns) if column == name]
+        found = found or [i for i, column in enumerate(self.columns) if fold(column) == fold(name)]
+        if len(found) != 1:
+            fault = f"{len(found)} columns are" if found else "no column is"
+            raise InputError(f"{self.path}: {fault} named {name!r}; the columns are {self.columns}")
+        return [row[found[0]] if found[0] < len(row) else "" for row in self._body.rows]
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column as float64, with NaN for a blank cell."""
+        cells = self.text(name)
+        with naming(f"{self.path}: column {name!r}"):
+            return self._body.numbers(cells, self.lines)
+
+
+def read_table(path: PathLike, *, expect: Sequence[str] = ()) -> Table:
+    """Read a table with a header, however it was separated and encoded.
+
+    Args:
+        path: The file.
+        expect: Names that help to tell the header from titles above it. They need not all be there.
+    """
+    with reading(path) as file:
+        grid = read_grid(file, expect)
+        at = _header_row(grid.rows, expect)
+        header = uncommented(grid.rows[at])
+        body = Grid([], [], grid.separator)
+        for row, line in zip(grid.rows[at + 1 :], grid.lines[at + 1 :], strict=True):
+            if row == header or row[0].startswith("# "):  # Tables that were joined repeat their header.
+                continue
+            if len(row) > len(header):
+                raise InputError(
+                    f"line {line} has {len(row)} cells, but the header on line {grid.lines[at]} has "
+                    f"{len(header)}. Name every column, and quote cells that hold {grid.separator!r}"
+                )
+            body.rows.append(row)
+            body.lines.append(line)
+    return Table(path, header, body)
+
+
+def _header_row(rows: list[list[str]], expect: Sequence[str]) -> int:
+    """The row with the most expected names; failing that, the first that is as wide as the table."""
+    names = set(map(fold, expect))
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    width = max(widths, key=lambda width: (widths[width], width), default=1)
+    ranks = [
+        (len(names.intersection(map(fold, uncommented(row)))), len(row) >= width)
+        for row in rows[:MAX_TITLE_ROWS]
+    ]
+    return ranks.index(max(ranks))
+
+
+def write_table(path: PathLike | None, rows: Iterable[Mapping[str, object]]) -> None:
+    """Write rows as UTF-8 CSV as they come, to standard output if `path` is None.
+
+    The first row sets the columns. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    if path is None:
+        _write_rows(sys.stdout, rows)
+        return
+    with (
+        writing(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
+        _write_rows(file, rows)
+
+
+def _write_rows(file: TextIO, rows: Iterable[Mapping[str, object]]) -> None:
+    writer = None
+    for row in rows:
+        if writer is None:
+            writer = csv.DictWriter(file, list(row), lineterminator="\n")
+            writer.writerow({name: _inert(name) for name in row})
+        writer.writerow({name: _inert(value) for name, value in row.items()})
+
+
+def _inert(value: object) -> str:
+    # A bare carriage return would go unquoted, and start a new row.
+    text = "" if value is None else str(value).replace("\r\n", "\n").replace("\r", "\n")
+    formula = text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if formula and not isinstance(value, Number) and not is_number(text) else text
