@@ -2,6 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,7 @@ from .grid import Grid, is_number, read_grid, uncommented
 # "x", "X (mm)", "x/c" or "pos_x", in that order of trust.
 _AXIS_NAMES = ("{}", r"{}[\W_].*", r".*[\W_]{}(?: ?[(\[].*)?")
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)|na|#.*[!?]|#n/a", re.IGNORECASE)
+_SUMMARY = re.compile(r"(total|sum|mean|average)s?:?", re.IGNORECASE)
 
 
 def read_points(path: Path) -> np.ndarray:
@@ -21,44 +25,48 @@ def read_points(path: Path) -> np.ndarray:
     grid = read_grid(path, expect=("x", "y", "z"))
     if grid.separator == "\t":
         grid.rows = [_split_at_blanks(row) for row in grid.rows]
-    width, numeric = _typical_row(grid.rows)
-    first = next(i for i, row in enumerate(grid.rows) if _fits(row, width, numeric))
-    named = _named_columns(grid.rows[:first], width)
-    if named:
-        header, columns = named
-        # Below a header only a row of units is not a point.
-        first = next(i for i in range(header + 1, first + 1) if any(map(_is_value, grid.rows[i])))
-    else:
-        header, columns = None, numeric
-    last = _last_point(grid, first, width, columns)
+    while grid.rows and _SUMMARY.fullmatch(grid.rows[-1][0]):
+        del grid.rows[-1], grid.lines[-1]
+    layout = _layout(grid)
     body = Grid([], [], grid.separator)
-    for row, line in zip(grid.rows[first : last + 1], grid.lines[first : last + 1], strict=True):
-        if (row[0].startswith("#") and not _is_value(row[0])) or (
-            header is not None and row == grid.rows[header]
-        ):
+    for at in range(layout.first, _last_point(grid, layout) + 1):
+        row, line = grid.rows[at], grid.lines[at]
+        if row == layout.header or (row[0].startswith("#") and not layout.holds(row, any)):
             continue
-        if len(row) <= max(columns) or len(row) > (
-            max(width, len(grid.rows[header])) if header is not None else width
-        ):
-            raise InputError(f"line {line}: expected a point in {width} cells, not {' '.join(row)[:60]!r}")
+        if not layout.columns_end <= len(row) <= layout.width:
+            raise InputError(f"line {line}: expected a point in {layout.width} cells, not {row[:6]}")
         body.rows.append(row)
         body.lines.append(line)
-    points = np.stack([body.numbers([row[c] for row in body.rows], body.lines) for c in columns], 1)
+    points = np.stack([body.numbers([row[c] for row in body.rows], body.lines) for c in layout.columns], 1)
     if np.isnan(points).any():
         raise InputError(f"line {body.lines[np.isnan(points).any(1).argmax()]}: a coordinate is missing")
-    return points if named else _unnamed_points(points, body, path.suffix.lower())
+    return _from_lednicer(points if layout.header else _unnamed_points(points, body, path.suffix.lower()))
+
+
+@dataclass
+class _Layout:
+    """Where the points are: from row `first` on, in `columns` of at most `width` cells."""
+
+    width: int
+    columns: list[int]
+    first: int = 0
+    header: list[str] | None = None
+
+    @cached_property
+    def columns_end(self) -> int:
+        return max(self.columns) + 1
+
+    def holds(self, row: list[str], how_many: Callable[[Iterable[bool]], bool]) -> bool:
+        """Whether a row has a value for `all`, or for `any`, of the coordinates."""
+        return len(row) <= self.width and how_many(c < len(row) and _is_value(row[c]) for c in self.columns)
 
 
 def _split_at_blanks(row: list[str]) -> list[str]:
     """People who line up numbers by hand mix tabs and blanks."""
     words = " ".join(row).split()
-    return (
-        words
-        if words != row
-        and all(map(is_number, words))
-        and not any(" " in cell and is_number(cell) for cell in row)
-        else row
-    )
+    if words == row or all(map(is_number, row)) or not all(map(is_number, words)):
+        return row
+    return words
 
 
 def _is_value(cell: str) -> bool:
@@ -66,40 +74,54 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or bool(_NOT_FINITE.fullmatch(cell))
 
 
-def _fits(row: list[str], width: int, columns: list[int]) -> bool:
-    return max(columns) < len(row) <= width and all(_is_value(row[c]) for c in columns)
-
-
-def _typical_row(rows: list[list[str]]) -> tuple[int, list[int]]:
-    """The width of the rows of points, and which of their cells are numbers."""
-    sample = rows[:: max(len(rows) // 16, 1)]
-    layouts = Counter((len(row), tuple(i for i, c in enumerate(row) if _is_value(c))) for row in sample)
-    for (width, numeric), _ in layouts.most_common():
-        if len(numeric) >= 2:
-            return width, list(numeric)
-    raise InputError("not a table of coordinates: it has no rows of two or more numbers")
-
-
-def _named_columns(titles: list[list[str]], width: int) -> tuple[int, list[int]] | None:
-    """The last row that names x and y, and the columns of the axes."""
-    for at in reversed(range(len(titles))):
-        names = [name.casefold() for name in uncommented(titles[at])]
-        for form in _AXIS_NAMES:
-            x, y, z = ([i for i, n in enumerate(names) if re.fullmatch(form.format(a), n)] for a in "xyz")
-            if len(x) == len(y) == 1 and len(z) <= 1 and width - 1 <= len(names) and max(x + y + z) < width:
-                # R leaves its column of row names out of the header.
-                return at, [column + max(width - len(names), 0) for column in x + y + z]
-    return None
-
-
-def _last_point(grid: Grid, first: int, width: int, columns: list[int]) -> int:
-    """Notes may follow the points, but a row that starts like a point is one, and is held to it."""
+def _layout(grid: Grid) -> _Layout:
     rows = grid.rows
-    last = next((i for i in range(len(rows) - 1, first, -1) if _fits(rows[i], width, columns)), first)
+    sample = rows[:: max(len(rows) // 16, 1)]
+    forms = Counter((len(row), tuple(i for i, cell in enumerate(row) if _is_value(cell))) for row in sample)
+    layouts = [_Layout(width, list(numeric)) for (width, numeric), _ in forms.most_common() if len(numeric) > 1]
+    if not layouts:
+        raise InputError("not a table of coordinates: it has no rows of two or more numbers")
+    layout = layouts[0]
+    first = next(at for at, row in enumerate(rows) if layout.holds(row, all))
+    for at in reversed(range(first)):
+        # R leaves its column of row names out of the header.
+        unnamed = [""] * (grid.separator in " \t" and len(rows[at]) == layout.width - 1)
+        names = unnamed + uncommented(rows[at])
+        if (columns := _axes(names)) and max(columns) < layout.width:
+            # Below a header, only a row of units is not a point.
+            first = next(i for i in range(at + 1, first + 1) if any(map(_is_value, rows[i])))
+            return _Layout(len(names), columns, first, rows[at])
+    while first and _is_spoilt_point(rows[first - 1], layout, grid.separator):
+        first -= 1
+    return _Layout(layout.width, layout.columns, first)
+
+
+def _axes(names: list[str]) -> list[int]:
+    """The columns named x, y and perhaps z, or none."""
+    for form in _AXIS_NAMES:
+        x, y, z = ([i for i, n in enumerate(names) if re.fullmatch(form.format(a), n.lower())] for a in "xyz")
+        if len(x) == len(y) == 1 and len(z) <= 1:
+            return x + y + z
+    return []
+
+
+def _is_spoilt_point(row: list[str], layout: _Layout, separator: str) -> bool:
+    """Beside the points, a row that is partly numbers is a mistyped point, to be reported and not skipped.
+
+    Not so between blanks, where it is a title such as "NACA 0012", nor for pandas' header ",0,1".
+    """
+    numbered = len(row) > 2 and row == ["", *map(str, range(len(row) - 1))]
+    return separator in ",;|" and len(row) == layout.width and layout.holds(row, any) and not numbered
+
+
+def _last_point(grid: Grid, layout: _Layout) -> int:
+    """Notes may follow the points, but a row that starts like a point is one, and may have been cut short."""
+    rows = grid.rows
+    last = next((i for i in range(len(rows) - 1, layout.first, -1) if layout.holds(rows[i], all)), layout.first)
     for row in rows[last + 1 :]:
-        cells = [row[c] for c in sorted({0, *columns}) if c < len(row)]
-        begun = _is_value(cells[0]) or (grid.separator != " " and any(map(_is_value, cells)) and not cells[0])
-        if not begun or (grid.separator == " " and len(row) > width and not _is_value(row[1])):
+        begun = _is_value(row[0]) or layout.holds(row[: min(layout.columns) + 1], any) or row in (["-"], ["."])
+        prose = grid.separator == " " and len(row) > layout.width and not _is_value(row[1])
+        if prose or not (begun or _is_spoilt_point(row, layout, grid.separator)):
             break
         last += 1
     return last
@@ -117,7 +139,7 @@ def _unnamed_points(values: np.ndarray, body: Grid, suffix: str) -> np.ndarray:
         values = values[:, :3]
     if values.shape[1] > 3:
         raise InputError(f"{width} columns hold numbers: name the coordinates x, y and z in a header")
-    return _from_lednicer(values)
+    return values
 
 
 def _from_lednicer(points: np.ndarray) -> np.ndarray:
@@ -136,7 +158,7 @@ def write_points(path: Path, shape: Shape) -> None:
     points = shape.points.numpy()
     if shape.cells is not None:
         closed = len(shape.cells) == len(points)
-        if not shape.cells.equal(Shape.polyline(points, closed).cells):  # type: ignore[arg-type]
+        if not np.array_equal(shape.cells.numpy(), np.asarray(Shape.polyline(points, closed).cells)):
             raise InputError(
                 "a coordinate table holds a cloud or one curve through its points in order, "
                 "and would lose this shape's cells: use .ply, .obj or .vtu"

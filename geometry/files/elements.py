@@ -1,10 +1,10 @@
 """What the mesh formats share: lists of corners, numbers as text, and fields."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ..errors import InputError
 from ..shape import Shape
@@ -51,11 +51,16 @@ def parse_numbers(text: bytes, what: str) -> np.ndarray:
         ) from None
 
 
-def parse_rows(lines: Sequence[bytes], what: str, at_least: int) -> Ragged:
-    """A row of numbers from each line."""
+def parse_rows(lines: Sequence[bytes], what: str, at_least: int, dtype: type = float) -> Ragged:
+    """A row of numbers from each line. They are of `dtype` if the rows are regular, and floats otherwise."""
+    if lines and lines[0].strip():
+        with suppress(ValueError):  # NumPy's parser is several times quicker, but takes only equal rows.
+            table = np.loadtxt(lines, dtype, comments=None, ndmin=2, encoding="latin-1")
+            if len(table) == len(lines) and table.shape[1] >= at_least:
+                return Ragged(table.ravel(), np.full(len(table), table.shape[1]))
     sizes = np.fromiter(map(len, map(bytes.split, lines)), np.int64, len(lines))
     if (sizes < at_least).any():
-        line = lines[sizes.argmin()].strip().decode("latin-1")[:40]
+        line = lines[int(sizes.argmin())].strip().decode("latin-1")[:40]
         raise InputError(
             f"truncated or damaged: one of the {what} has fewer than {at_least} numbers: {line!r}"
         )
@@ -79,7 +84,7 @@ def format_rows(values: np.ndarray, prefix: str = "", separator: str = " ") -> b
     return (line * len(values) % tuple(values.ravel().tolist())).encode()
 
 
-def points_3d(shape: Shape, dtype: DTypeLike = None) -> np.ndarray:
+def points_3d(shape: Shape, dtype: type | None = None) -> np.ndarray:
     """The points as mesh formats hold them, with z = 0 in 2D."""
     return np.pad(np.asarray(shape.points.numpy(), dtype), ((0, 0), (0, 3 - shape.dim)))
 

@@ -21,10 +21,11 @@ MAX_TITLE_ROWS = 100
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 # A row that holds two of these is split by the earlier: commas and blanks also occur within cells.
 _SEPARATORS = "\t;,| "
+_CELL = re.compile(f'[^{_SEPARATORS}"\n]+')
 _GROUPING = " '’\u00a0\u202f"
 _NUMBER = {
     mark: re.compile(
-        rf"[-+−]?(?:(?:\d+|[1-9]\d\d?(?:[{other}{_GROUPING}]\d\d\d)+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        rf"[-+−]?(?:(?:\d+|[1-9]\d?\d?(?:[{other}{_GROUPING}]\d\d\d)+)(?:[{mark}]\d*)?|[{mark}]\d+)"
         r"(?:[eEdD][-+−]?\d+)?"
     )
     for mark, other in (".,", ",.")
@@ -144,24 +145,18 @@ def _telling_line(lines: list[str], expect: Sequence[str]) -> str:
         raise InputError("the file is empty")
     names = set(map(fold, expect))
     head = filled[:MAX_TITLE_ROWS]
-    if names:
-        mention = re.compile("|".join(map(re.escape, names)))
-        head = [line for line in head if mention.search(fold(line))]
-        counts = [len(names.intersection(re.split("[\t;,|]", _bare(line)))) for line in head]
-        if any(counts):
-            return head[counts.index(max(counts))]
-    return filled[len(filled) // 2]
-
-
-def _bare(line: str) -> str:
-    return line.replace('"', "").replace(" ", "").strip().casefold()
+    counts = [len(names.intersection(_CELL.findall(line.replace(" ", "").casefold()))) for line in head]
+    return head[counts.index(max(counts))] if any(counts) else filled[len(filled) // 2]
 
 
 def _separator(line: str) -> str:
+    # The sniffer would be misled by a quote or an apostrophe, and by decimal commas between blanks.
+    line = re.sub("\"[^\"]*\"|['\"]", "q", line.strip())
+    if " " in line and all(is_number(word) and word == word.strip(",") for word in line.split()):
+        line = line.replace(",", ".")
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     try:
-        # Quoted text is hidden: the sniffer takes whatever follows a quote or an apostrophe for the answer.
-        return sniffer.sniff(re.sub('"[^"]*"|[\'"]', "q", line.strip()), _SEPARATORS).delimiter
+        return sniffer.sniff(line, _SEPARATORS).delimiter
     except csv.Error:  # a single column
         return "\t"

@@ -31,11 +31,9 @@ def read_obj(path: Path) -> Shape:
         lines = arguments(keyword, re.sub(rb"/\S*", b"", text))
         if not lines:
             continue
-        numbers, sizes = parse_rows(lines, what, at_least)
+        numbers, sizes = parse_rows(lines, what, at_least, int)
         if (numbers < 0).any():  # These count back from the last vertex so far.
-            is_vertex = (
-                np.array(re.findall(rb"\n *([v" + keyword + rb"])\s", text.replace(b"\n", b" \n"))) == b"v"
-            )
+            is_vertex = np.array(re.findall(rb"\n *([v" + keyword + rb"]) ", text)) == b"v"
             so_far = np.repeat(np.cumsum(is_vertex)[~is_vertex], sizes)
             numbers = np.where(numbers < 0, numbers + so_far + 1, numbers)
         cells = Ragged(as_indices(numbers - 1, len(points)), sizes)
@@ -66,7 +64,7 @@ def read_off(path: Path) -> Shape:
     points = parse_rows(lines[:n_points], "vertices", 3).columns(3)
     if not n_faces:
         return Shape(points)
-    rows = parse_rows(lines[n_points:], "faces", 2)
+    rows = parse_rows(lines[n_points:], "faces", 2, int)
     sizes = rows.values[rows.starts]
     if not ((sizes >= 1) & (sizes < rows.sizes) & (sizes == sizes.round())).all():
         raise InputError("truncated or damaged: a face does not have the corners that it declares")

@@ -63,7 +63,7 @@ def _clip_ears(z: np.ndarray) -> list[list[int]]:
         if misses >= len(ring) or _is_ear(z, *z[ear]):
             triangles.append(ear)
             del ring[at]
-            misses = misses and misses * (misses > len(ring))
+            misses = misses if misses > len(ring) else 0
         else:
             misses += 1
         at += 1

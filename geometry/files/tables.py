@@ -64,7 +64,8 @@ def read_table(path: PathLike, *, expect: Sequence[str] = ()) -> Table:
         header = uncommented(grid.rows[at])
         body = Grid([], [], grid.separator)
         for row, line in zip(grid.rows[at + 1 :], grid.lines[at + 1 :], strict=True):
-            if row == header or row[0].startswith("# "):  # Tables that were joined repeat their header.
+            comment = row[0].startswith("# ") and (len(row) != len(header) or grid.separator == " ")
+            if comment or row == header:  # Tables that were joined repeat their header.
                 continue
             if len(row) > len(header):
                 raise InputError(
