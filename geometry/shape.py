@@ -102,7 +102,7 @@ class Shape:
     @property
     def n_atoms(self) -> int:
         """The number of cells, or of points for a cloud."""
-        return len(self.points if self.cells is None else self.cells)
+        return (self.points if self.cells is None else self.cells).shape[0]
 
     @property
     def kind(self) -> Kind:
@@ -112,6 +112,22 @@ class Shape:
         if self.cells.shape[1] > self.dim:
             return "domain"
         return "curve" if self.cells.shape[1] == 2 else "surface"
+
+    def factors(self) -> Tensor:
+        """The weights, or what stands for none: 1 for each cell, and 1/N for each point of a cloud."""
+        if self.weights is not None:
+            return self.weights
+        return self.points.new_full((self.n_atoms,), 1 / self.n_atoms if self.cells is None else 1)
+
+    def signal(self, name: str) -> Tensor:
+        """A field with one row for each atom. A point field is averaged over each cell."""
+        if name in self.cell_fields:
+            return as_float(self.cell_fields[name]).reshape(self.n_atoms, -1)
+        if name not in self.point_fields:
+            fields = ", ".join([*self.point_fields, *self.cell_fields]) or "none"
+            raise InputError(f"{self} has no field {name!r}; it has {fields}")
+        values = as_float(self.point_fields[name]).reshape(len(self.points), -1)
+        return values if self.cells is None else values[self.cells].mean(1)
 
     def with_points(self, points: Tensor | ArrayLike) -> Shape:
         """The same cells, weights and fields on moved points. Gradients flow to `points`."""

@@ -1,0 +1,228 @@
+"""The CPU backend: one row of x in each SIMD lane, while the columns stream past.
+
+The inner loops are written on LLVM's portable vectors, so their speed does not hang on the auto-vectoriser.
+They stay in this file because numba renews its cache only when the compiled function's own file changes.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .problem import Problem, Reduced
+from .threads import on_threads
+
+_VECTOR_BYTES = 128 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64  # two registers
+_CHUNK = 256  # columns summed in working precision before they join a float64 total
+_ACCUMULATORS = 6  # sums that one loop keeps in registers
+_PAIRS_PER_THREAD = 50_000  # less work than this does not repay waking a thread
+
+
+class _Vectors:
+    """Arithmetic on `lanes` numbers at once, emitted as LLVM instructions."""
+
+    def __init__(self, emit: ir.IRBuilder, dtype: np.dtype, lanes: int) -> None:
+        self.emit, self.dtype, self.lanes = emit, dtype, lanes
+        self.type = ir.VectorType(ir.FloatType() if dtype == np.float32 else ir.DoubleType(), lanes)
+
+    def constant(self, value: float) -> ir.Value:
+        return self.type([float(value)] * self.lanes)
+
+    def splat(self, scalar: ir.Value) -> ir.Value:
+        first = self.emit.insert_element(self.type(None), scalar, cgutils.int32_t(0))
+        return self.emit.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, self.lanes)(None))
+
+    def _at(self, pointer: ir.Value, index: ir.Value | int) -> ir.Value:
+        vectors = self.emit.bitcast(pointer, self.type.as_pointer())
+        offset = cgutils.intp_t(index) if isinstance(index, int) else index
+        return self.emit.gep(vectors, [offset], source_etype=self.type)
+
+    def load(self, pointer: ir.Value, index: ir.Value | int) -> ir.Value:
+        return self.emit.load(self._at(pointer, index), align=1, typ=self.type)
+
+    def store(self, value: ir.Value, pointer: ir.Value, index: ir.Value | int) -> None:
+        self.emit.store(value, self.emit.bitcast(self._at(pointer, index), self.type.as_pointer()), align=1)
+
+    def fma(self, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
+        return self.emit.fadd(self.emit.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+
+    def dot(self, a: list[ir.Value], b: list[ir.Value]) -> ir.Value:
+        total = self.emit.fmul(a[0], b[0])
+        for left, right in zip(a[1:], b[1:], strict=True):
+            total = self.fma(left, right, total)
+        return total
+
+    def exp2(self, exponent: ir.Value) -> ir.Value:
+        """For exponents that are not positive: a polynomial in the fraction, shifted by the whole part."""
+        emit, info = self.emit, np.finfo(self.dtype)
+        integers = ir.VectorType(ir.IntType(info.bits), self.lanes)
+        magic = self.constant(1.5 * 2**info.nmant)  # adding it leaves the rounded number in the low bits
+        rounded = emit.fadd(exponent, magic)
+        fraction = emit.fsub(exponent, emit.fsub(rounded, magic))
+        value, *coefficients = map(self.constant, _exp2_coefficients(5 if info.bits == 32 else 11))
+        for coefficient in coefficients:
+            value = self.fma(value, fraction, coefficient)
+        whole = emit.shl(emit.bitcast(rounded, integers), integers([info.nmant] * self.lanes))
+        value = emit.bitcast(emit.add(emit.bitcast(value, integers), whole), self.type)
+        # Flushing well above the smallest normal number keeps slow denormals out of later products.
+        negligible = emit.fcmp_ordered("<", exponent, self.constant(info.minexp * 0.75))
+        return emit.select(negligible, self.constant(0), value)
+
+
+def _exp2_coefficients(degree: int) -> list[float]:
+    """Of 2^f on [−½, ½], highest first. The constant is exactly 1, so that k(x, x) = 1."""
+    nodes = np.polynomial.chebyshev.chebpts1(4 * degree) / 2
+    powers = np.vander(nodes, degree + 1)[:, :-1] / np.exp2(nodes)[:, None]
+    return [*np.linalg.lstsq(powers, -np.expm1(-nodes * math.log(2)), rcond=None)[0], 1.0]
+
+
+@intrinsic(prefer_literal=True)
+def _sweep(_: Any, rows: Any, y: Any, b: Any, factor: Any, out: Any, layout: Any) -> Any:
+    """Reduce up to `_CHUNK` columns into `out` (sums, then moments) for the lanes of `rows` (x, then a).
+
+    Distances, exponentials and sums get a loop each, joined by a buffer that stays in L1. In a single loop
+    the chain of dependent instructions is longer than the processor can look ahead.
+    """
+    lanes, dim, channels, power, with_sums, with_moments = (item.literal_value for item in layout)
+
+    def generate(context: Any, emit: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        vectors = _Vectors(emit, np.dtype(y.dtype.name), lanes)
+        rows_, y_, b_, out_ = (
+            context.make_array(signature.args[i])(context, emit, arguments[i]) for i in (0, 1, 2, 4)
+        )
+        x = [vectors.load(rows_.data, k) for k in range(dim)]
+        a = [vectors.load(rows_.data, dim + k) for k in range(channels)]
+        buffer = cgutils.alloca_once(emit, vectors.type, size=_CHUNK)
+        sums, moments = (
+            [cgutils.alloca_once_value(emit, vectors.constant(0)) for _ in range(count)]
+            for count in (channels * with_sums, dim * with_moments)
+        )
+
+        def columns() -> Any:
+            return cgutils.for_range(emit, emit.extract_value(y_.shape, 0))
+
+        def column(array: Any, j: ir.Value, width: int) -> list[ir.Value]:
+            start = emit.gep(array.data, [emit.mul(j, j.type(width))])
+            return [vectors.splat(emit.load(emit.gep(start, [j.type(k)]))) for k in range(width)]
+
+        def differences(j: ir.Value) -> list[ir.Value]:
+            return list(map(emit.fsub, x, column(y_, j, dim)))
+
+        def add(totals: list[ir.Value], weight: ir.Value, values: list[ir.Value]) -> None:
+            for total, value in zip(totals, values, strict=False):
+                emit.store(vectors.fma(weight, value, emit.load(total)), total)
+
+        with columns() as (j, _):
+            difference = differences(j)
+            vectors.store(
+                emit.fmul(vectors.dot(difference, difference), vectors.splat(arguments[3])), buffer, j
+            )
+        with columns() as (j, _):
+            vectors.store(vectors.exp2(vectors.load(buffer, j)), buffer, j)
+        groups = range(0, max(len(sums), 1), _ACCUMULATORS)
+        for first in groups:
+            with columns() as (j, _):
+                b_j, weight = column(b_, j, channels), vectors.load(buffer, j)
+                inner = vectors.dot(a, b_j)  # LLVM drops it where it goes unused
+                weight = emit.fmul(weight, inner) if power == 2 else weight
+                add(sums[first : first + _ACCUMULATORS], weight, b_j[first:])
+                if with_moments and first == groups[-1]:
+                    vectors.store(emit.fmul(weight, inner), buffer, j)
+        with columns() as (j, _):
+            add(moments, vectors.load(buffer, j), differences(j))
+        for k, total in enumerate(sums + moments):
+            vectors.store(emit.load(total), out_.data, k)
+
+    return numba.void(rows, y, b, factor, out, layout), generate
+
+
+@intrinsic
+def _claim(_: Any, counter: Any) -> Any:
+    """Add 1 to counter[0] atomically, and return what it was."""
+
+    def generate(context: Any, emit: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        array = context.make_array(counter)(context, emit, arguments[0])
+        return emit.atomic_rmw("add", array.data, ir.IntType(64)(1), "monotonic")
+
+    return numba.int64(counter), generate
+
+
+@cache
+def _kernel(
+    itemsize: int, dim: int, channels: int, power: int, with_sums: int, with_moments: int
+) -> Callable[..., None]:
+    """Compile the reduction for one layout, or load it from numba's cache."""
+    lanes = _VECTOR_BYTES // itemsize
+    n_sums = channels * with_sums
+    width = n_sums + dim * with_moments
+
+    def kernel(
+        x: Any, y: Any, a: Any, b: Any, factor: Any, sizes: Any, counter: Any, sums: Any, moments: Any
+    ) -> None:
+        rows = np.empty((dim + channels, lanes), x.dtype)
+        part = np.empty((width, lanes), x.dtype)
+        total = np.empty((width, lanes), np.float64)
+        item = first_tile = x_start = y_start = 0
+        while True:
+            tile = _claim(counter)  # threads take tiles as they come free, and no row is shared
+            while item < sizes.shape[1] and (tile - first_tile) * lanes >= sizes[0, item]:
+                first_tile += (sizes[0, item] + lanes - 1) // lanes
+                x_start += sizes[0, item]
+                y_start += sizes[1, item]
+                item += 1
+            if item == sizes.shape[1]:
+                return
+            first = x_start + (tile - first_tile) * lanes
+            last = min(first + lanes, x_start + sizes[0, item]) - 1
+            for lane in range(lanes):
+                i = min(first + lane, last)
+                for k in range(dim):
+                    rows[k, lane] = x[i, k]
+                if power == 2 or with_moments:
+                    for k in range(channels):
+                        rows[dim + k, lane] = a[i, k]
+            total.fill(0.0)
+            y_stop = y_start + sizes[1, item]
+            for start in range(y_start, y_stop, _CHUNK):
+                stop = min(start + _CHUNK, y_stop)
+                layout = (lanes, dim, channels, power, with_sums, with_moments)
+                _sweep(rows, y[start:stop], b[start:stop], factor, part, layout)
+                for k in range(width):
+                    for lane in range(lanes):
+                        total[k, lane] += part[k, lane]
+            for lane in range(last + 1 - first):
+                for k in range(n_sums):
+                    sums[first + lane, k] = total[k, lane]
+                for k in range(width - n_sums):
+                    moments[first + lane, k] = total[n_sums + k, lane]
+
+    # A cache file of its own for each layout: processes that compile at once then cannot mix them up.
+    kernel.__qualname__ = f"kernel_{itemsize}_{lanes}_{dim}_{channels}_{power}_{with_sums}_{with_moments}"
+    matrix = numba.float32[:, ::1] if itemsize == 4 else numba.float64[:, ::1]
+    signature = (*[matrix] * 4, matrix.dtype, numba.int64[:, ::1], numba.int64[::1], matrix, matrix)
+    return numba.njit(signature, nogil=True, cache=True, error_model="numpy")(kernel)
+
+
+def reduce(problem: Problem) -> Reduced:
+    x, y, a, b, sigma, x_sizes, y_sizes, power, with_sums, with_moments = problem
+    sums = x.new_empty(x.shape[0], b.shape[1] * with_sums)
+    moments = x.new_empty(x.shape[0], x.shape[1] * with_moments)
+    kernel = _kernel(x.element_size(), x.shape[1], b.shape[1], power, int(with_sums), int(with_moments))
+    sizes = np.array([x_sizes, y_sizes], np.int64)
+    arguments = (
+        *(tensor.numpy() for tensor in (x, y, b if a is None else a, b)),
+        -math.log2(math.e) / sigma**2,
+        sizes,
+        np.zeros(1, np.int64),
+        sums.numpy(),
+        moments.numpy(),
+    )
+    on_threads(lambda: kernel(*arguments), most=int(sizes[0] @ sizes[1]) // _PAIRS_PER_THREAD)
+    return sums if with_sums else None, moments if with_moments else None
