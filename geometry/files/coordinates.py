@@ -78,7 +78,9 @@ def _layout(grid: Grid) -> _Layout:
     rows = grid.rows
     sample = rows[:: max(len(rows) // 16, 1)]
     forms = Counter((len(row), tuple(i for i, cell in enumerate(row) if _is_value(cell))) for row in sample)
-    layouts = [_Layout(width, list(numeric)) for (width, numeric), _ in forms.most_common() if len(numeric) > 1]
+    layouts = [
+        _Layout(width, list(numeric)) for (width, numeric), _ in forms.most_common() if len(numeric) > 1
+    ]
     if not layouts:
         raise InputError("not a table of coordinates: it has no rows of two or more numbers")
     layout = layouts[0]
@@ -117,9 +119,13 @@ def _is_spoilt_point(row: list[str], layout: _Layout, separator: str) -> bool:
 def _last_point(grid: Grid, layout: _Layout) -> int:
     """Notes may follow the points, but a row that starts like a point is one, and may have been cut short."""
     rows = grid.rows
-    last = next((i for i in range(len(rows) - 1, layout.first, -1) if layout.holds(rows[i], all)), layout.first)
+    last = next(
+        (i for i in range(len(rows) - 1, layout.first, -1) if layout.holds(rows[i], all)), layout.first
+    )
     for row in rows[last + 1 :]:
-        begun = _is_value(row[0]) or layout.holds(row[: min(layout.columns) + 1], any) or row in (["-"], ["."])
+        begun = (
+            _is_value(row[0]) or layout.holds(row[: min(layout.columns) + 1], any) or row in (["-"], ["."])
+        )
         prose = grid.separator == " " and len(row) > layout.width and not _is_value(row[1])
         if prose or not (begun or _is_spoilt_point(row, layout, grid.separator)):
             break

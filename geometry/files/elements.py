@@ -20,6 +20,10 @@ class Ragged(NamedTuple):
     values: np.ndarray
     sizes: np.ndarray
 
+    @classmethod
+    def join(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        return cls(np.concatenate([p.values for p in parts]), np.concatenate([p.sizes for p in parts]))
+
     @property
     def starts(self) -> np.ndarray:
         return np.cumsum(self.sizes) - self.sizes
@@ -65,6 +69,13 @@ def parse_rows(lines: Sequence[bytes], what: str, at_least: int, dtype: type = f
             f"truncated or damaged: one of the {what} has fewer than {at_least} numbers: {line!r}"
         )
     return Ragged(parse_numbers(b" ".join(lines), what), sizes)
+
+
+def as_declared(values: np.ndarray, code: str) -> np.ndarray:
+    """Integers that were read from text get their type back, if they fit it."""
+    with np.errstate(invalid="ignore"):
+        cast = values.astype(code) if code[0] != "f" else values
+    return cast if (cast == values).all() else values
 
 
 def as_indices(values: np.ndarray, count: int) -> np.ndarray:

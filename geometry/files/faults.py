@@ -13,7 +13,6 @@ PathLike = str | os.PathLike[str]
 
 MAX_BYTES = 2**30  # of a file, and of what it unpacks to
 MAX_TABLE_BYTES = 2**27  # cells are Python strings, which take twenty times the room
-MAX_ELEMENTS = 50_000_000  # points, or cells
 MAX_PIXELS = 2**26
 
 

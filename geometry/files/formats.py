@@ -16,7 +16,9 @@ from .outlines import TableKind, from_points, guess_kind
 from .ply import read_ply, write_ply
 from .stl import read_stl, write_stl
 from .volumes import Label, read_nifti, read_nrrd
-from .vtk import read_vtk, write_vtk
+from .vtk_legacy import read_legacy
+from .vtk_writer import write_vtk
+from .vtk_xml import read_xml
 
 _CELL_NAMES = {1: "a point cloud", 2: "segments", 3: "triangles", 4: "tetrahedra"}
 
@@ -28,7 +30,7 @@ class _Writer(NamedTuple):
 
 _TABLES = (".csv", ".tsv", ".txt", ".dat", ".xy", ".xyz")
 _MESHES = {".ply": read_ply, ".obj": read_obj, ".off": read_off, ".stl": read_stl}
-_MESHES |= dict.fromkeys((".vtk", ".vtp", ".vtu"), read_vtk)
+_MESHES |= {".vtk": read_legacy, ".vtp": read_xml, ".vtu": read_xml}
 _MASKS = {".nii": read_nifti, ".nii.gz": read_nifti, ".nrrd": read_nrrd}
 _MASKS |= dict.fromkeys((".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg"), read_image)
 _WRITERS = {

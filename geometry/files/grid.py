@@ -146,12 +146,15 @@ def _telling_line(lines: list[str], expect: Sequence[str]) -> str:
     names = set(map(fold, expect))
     head = filled[:MAX_TITLE_ROWS]
     counts = [len(names.intersection(_CELL.findall(line.replace(" ", "").casefold()))) for line in head]
-    return head[counts.index(max(counts))] if any(counts) else filled[len(filled) // 2]
+    if any(counts):
+        return head[counts.index(max(counts))]
+    # An odd quotation mark belongs to a cell that runs over several lines.
+    return min(filled[len(filled) // 2 :][:10], key=lambda line: line.count('"') % 2)
 
 
 def _separator(line: str) -> str:
     # The sniffer would be misled by a quote or an apostrophe, and by decimal commas between blanks.
-    line = re.sub("\"[^\"]*\"|['\"]", "q", line.strip())
+    line = re.sub('"[^"]*"|[\'"]', "q", line.strip())
     if " " in line and all(is_number(word) and word == word.strip(",") for word in line.split()):
         line = line.replace(",", ".")
     sniffer = csv.Sniffer()

@@ -10,7 +10,16 @@ import numpy as np
 
 from ..errors import InputError
 from ..shape import Shape
-from .elements import Fields, Ragged, as_indices, parse_numbers, points_3d, stored_fields, with_fields
+from .elements import (
+    Fields,
+    Ragged,
+    as_declared,
+    as_indices,
+    parse_numbers,
+    points_3d,
+    stored_fields,
+    with_fields,
+)
 from .polygons import triangulate
 
 _NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
@@ -152,16 +161,9 @@ def _read_element(
 
     pairs = list(zip(element.properties, columns, strict=True))
     scalars = {
-        p.name: c.values if order else _declared(c.values, p.type) for p, c in pairs if not p.size_type
+        p.name: c.values if order else as_declared(c.values, p.type) for p, c in pairs if not p.size_type
     }
     return scalars, {p.name: c for p, c in pairs if p.size_type}, end
-
-
-def _declared(values: np.ndarray, code: str) -> np.ndarray:
-    """Integers that were read from text get their type back, if they fit it."""
-    with np.errstate(invalid="ignore"):
-        cast = values.astype(code) if code[0] != "f" else values
-    return cast if (cast == values).all() else values
 
 
 def _joined(fields: Fields) -> Fields:

@@ -15,7 +15,7 @@ def smooth_boundary(points: np.ndarray, cells: np.ndarray, volume: float) -> np.
     """
     from scipy.sparse import csr_array
 
-    # Each side of a closed, oriented cell is met once in each direction, save in 2D.
+    # The cells are closed and oriented, so going round each one meets every side in both directions.
     sides = np.stack([cells.ravel(), np.roll(cells, -1, 1).ravel()])
     neighbours = csr_array((1 / np.bincount(sides[0])[sides[0]], tuple(sides)), shape=(len(points),) * 2)
     centre = points.mean(0)

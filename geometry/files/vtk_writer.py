@@ -1,0 +1,59 @@
+"""Legacy VTK, VTP and VTU files, through VTK's own writers."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..shape import Shape
+from .elements import Ragged, points_3d, stored_fields
+from .vtk_cells import complaints, vtk_cell_array, vtk_points
+
+_SIMPLEX_TYPES = {1: 1, 2: 3, 3: 5, 4: 10}  # VTK's number for a vertex, line, triangle and tetrahedron
+
+
+def write_vtk(path: Path, shape: Shape) -> None:
+    from vtkmodules.vtkIOLegacy import vtkPolyDataWriter, vtkUnstructuredGridWriter
+    from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter, vtkXMLUnstructuredGridWriter
+
+    suffix = path.suffix.lower()
+    unstructured = suffix == ".vtu" or (shape.kind == "domain" and shape.dim == 3)
+    writer: Any
+    if suffix == ".vtk":
+        writer = vtkUnstructuredGridWriter() if unstructured else vtkPolyDataWriter()
+        writer.SetFileTypeToBinary()
+        writer.SetFileVersion(42)  # Much of the software that wants legacy files cannot read version 5.
+    else:
+        writer = vtkXMLUnstructuredGridWriter() if unstructured else vtkXMLPolyDataWriter()
+        writer.SetDataModeToBinary()
+    writer.SetInputData(_dataset(shape, unstructured))
+    writer.SetFileName(str(path))
+    with complaints("cannot be written"):
+        written = writer.Write()
+    if not written or writer.GetErrorCode():
+        raise InputError("cannot be written: is the disk full?")
+
+
+def _dataset(shape: Shape, unstructured: bool) -> Any:
+    from vtkmodules.util.numpy_support import numpy_to_vtk
+    from vtkmodules.vtkCommonDataModel import vtkPolyData, vtkUnstructuredGrid
+
+    # Viewers draw nothing of a cloud without a vertex cell on each point.
+    indices = np.arange(len(shape.points))[:, None] if shape.cells is None else shape.cells.numpy()
+    width = indices.shape[1]
+    cells = vtk_cell_array(Ragged(indices.ravel(), np.full(len(indices), width)))
+    mesh: Any = vtkUnstructuredGrid() if unstructured else vtkPolyData()
+    mesh.SetPoints(vtk_points(points_3d(shape)))
+    if unstructured:
+        mesh.SetCells(_SIMPLEX_TYPES[width], cells)
+    else:
+        (mesh.SetVerts, mesh.SetLines, mesh.SetPolys)[width - 1](cells)
+    for attributes, fields in zip(
+        (mesh.GetPointData(), mesh.GetCellData()), stored_fields(shape), strict=True
+    ):
+        for name, values in fields.items():
+            array = numpy_to_vtk(values, deep=True)
+            array.SetName(name)
+            attributes.AddArray(array)
+    return mesh
