@@ -59,7 +59,7 @@ def parse_rows(lines: Sequence[bytes], what: str, at_least: int, dtype: type = f
     """A row of numbers from each line. They are of `dtype` if the rows are regular, and floats otherwise."""
     if lines and lines[0].strip():
         with suppress(ValueError):  # NumPy's parser is several times quicker, but takes only equal rows.
-            table = np.loadtxt(lines, dtype, comments=None, ndmin=2, encoding="latin-1")
+            table: np.ndarray = np.loadtxt(lines, dtype, comments=None, ndmin=2, encoding="latin-1")
             if len(table) == len(lines) and table.shape[1] >= at_least:
                 return Ragged(table.ravel(), np.full(len(table), table.shape[1]))
     sizes = np.fromiter(map(len, map(bytes.split, lines)), np.int64, len(lines))

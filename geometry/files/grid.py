@@ -17,8 +17,9 @@ from .faults import MAX_TABLE_BYTES, check_limit
 
 MAX_TITLE_ROWS = 100
 
-# A few accents cannot tell one 8-bit code page from another, so the choice is left to those of Western Excel.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# In order of trust: a few names are too little text for statistics, which took one in thirty UTF-8 tables for
+# cp1252 and cannot tell 8-bit code pages apart.
+_ENCODINGS = ["ascii", "utf_8", "utf_32", "utf_16", "cp1252"]
 # A row that holds two of these is split by the earlier: commas and blanks also occur within cells.
 _SEPARATORS = "\t;,| "
 _CELL = re.compile(f'[^{_SEPARATORS}"\n]+')
@@ -108,7 +109,8 @@ def read_grid(path: Path, expect: Sequence[str] = ()) -> Grid:
     from charset_normalizer import from_bytes
 
     check_limit(path.stat().st_size, MAX_TABLE_BYTES, "bytes in a table")
-    match = from_bytes(path.read_bytes(), threshold=1, cp_isolation=_ENCODINGS).best()
+    matches = from_bytes(path.read_bytes(), threshold=math.inf, cp_isolation=_ENCODINGS)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise InputError("not a text table: save it as CSV in UTF-8")
     # Byte-order marks and DOS's end-of-file mark are not text.

@@ -3,7 +3,8 @@
 import numpy as np
 
 _ROUNDS = 8
-_REACH = 6  # rings of neighbours over which the volume is held
+# Rings of neighbours over which the volume is held, by dimension: a ring on a curve has just two points.
+_REACH = {2: 20, 3: 6}
 
 
 def smooth_boundary(points: np.ndarray, cells: np.ndarray, volume: float) -> np.ndarray:
@@ -24,7 +25,7 @@ def smooth_boundary(points: np.ndarray, cells: np.ndarray, volume: float) -> np.
         x = (x + neighbours @ x) / 2
         normals = _unit(_volume_gradient(x, cells))
         lost = ((start - x) * normals).sum(1)
-        for _ in range(_REACH):
+        for _ in range(_REACH[x.shape[1]]):
             lost = (lost + 2 * (neighbours @ lost)) / 3
         x = x + lost[:, None] * normals
     for _ in range(5):  # Newton's method for an even offset. The cap keeps a lone voxel from overshooting.

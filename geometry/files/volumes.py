@@ -87,12 +87,17 @@ def read_nifti(path: Path, label: Label) -> Shape:
     logger = logging.getLogger("nibabel.global")
     disabled, logger.disabled = logger.disabled, True
     try:
-        with decoding("NIfTI"):
-            image: Any = nibabel.load(path, mmap=False)
+        # From a stream, since nibabel changes the letter case of a name such as `a.Nii`.
+        opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+        with decoding("NIfTI"), opener(path, "rb") as file:
+            second = nibabel.Nifti2Header.may_contain_header(file.read(540))
+            form: Any = nibabel.Nifti2Image if second else nibabel.Nifti1Image
+            image = form.from_file_map(form.make_file_map({"image": file}), mmap=False)
             scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
             itemsize = 8 if scaled else image.get_data_dtype().itemsize
             check_limit(math.prod(map(int, image.shape)) * itemsize, MAX_BYTES, "bytes once unpacked")
             values = np.asanyarray(image.dataobj)
+            file.read(1)  # gzip verifies its checksum only at the end.
             unit = _MILLIMETRES.get(image.header.get_xyzt_units()[0], 1)
     finally:
         logger.disabled = disabled
