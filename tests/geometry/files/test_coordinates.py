@@ -1,0 +1,141 @@
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from shapezoo.geometry import InputError
+from shapezoo.geometry.files import from_points, guess_kind, read_shape, write_shape
+
+
+def rows(path):
+    return read_shape(path, kind="cloud").points.tolist()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "0.5,1\n2,-3\n4,5.25",
+        "Leaf 7\n\nx,y\nmm,mm\n0.5,1\n2,-3\n\n4,5.25\nTotal,6.5\n",
+        "note;Y (mm);area;X (mm)\na;1;9;0,5\n;-3;9;2\nb c;5,25;9;4\n",
+        "x,y,note\n0.5,1\n2,-3\n4,5.25,tip\n",
+        ",0,1\n0,0.5,1\n1,2,-3\n2,4,5.25\n",
+        '"V1" "V2"\n"1" 0.5 1\n"2" 2 -3\n"3" 4 5.25\n',
+        '"y" "x"\n"a" 1 0.5\n"b" -3 2\n"c" 5.25 4\n',
+        "NACA 0012\n  .5   1.\n 2\t-3\n 4  0.525D1\n12 per cent thick\n",
+        "0.5 1\n2\t-3\n4\t5.25\n",
+        "0,5 1,0\n2,0 -3,0\n4,0 5,25\n",
+        "# y x\n1 0.5\n# halfway\n-3 2\n5.25 4\n",
+        "tip,0.5,1\nside,2,-3\nbase,4,5.25\n",
+    ],
+)
+def test_layouts(save, content):
+    assert rows(save("a.txt", content)) == [[0.5, 1], [2, -3], [4, 5.25]]
+
+
+def test_pandas_numbered_header_is_not_a_point(save):
+    assert rows(save("a.csv", "0,1\n" + "0.5,2.0\n" * 9)) == [[0.5, 2]] * 9
+    assert rows(save("a.csv", "0,1\n" + "5,2\n" * 9))[0] == [0, 1]
+
+
+def test_xyz_with_normals(save):
+    assert rows(save("a.xyz", "5 2 3 0 0 1\n4 5 6 0 1 0\n")) == [[5, 2, 3], [4, 5, 6]]
+
+
+def test_lednicer_goes_round_the_airfoil(save):
+    text = "CLARK Y\n 3.  3.\n\n0 0\n0.5 0.1\n1 0.01\n\n0 0\n0.5 -0.1\n1 -0.01\n"
+    assert rows(save("a.dat", text)) == [[1, 0.01], [0.5, 0.1], [0, 0], [0.5, -0.1], [1, -0.01]]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("1,2\n3,4\n5", "line 3"),
+        ("1 2\n3 4\n5", "line 3"),
+        ("1,2\n3,4\n,6", "line 3"),
+        ("1,2\n3,4\nl,6", "line 3: 'l'"),
+        ("l,2\n3,4\n5,6", "line 1: 'l'"),
+        ("nan 2\n3 4\n5 6", "line 1: 'nan'"),
+        ("1 2\n3 4\nlower side\n5 6", "line 3"),
+        ("1,2\n3,4,5\n5,6\n", "line 2"),
+        ("x,y\n1,2,5\n3,4,5\n", "line 2"),
+        ("x,y\n1,5,2,5\n3,5,4,5\n", "line 2"),
+        ("9,2,3,4\n5,6,7,8\n", "name the coordinates"),
+        ("file,label\na.ply,1\n", "not a table of coordinates"),
+    ],
+)
+def test_no_point_is_dropped_in_silence(save, refusal, content, cause):
+    assert cause in refusal(save("a.csv", content))
+
+
+@given(
+    points=arrays(
+        float, st.tuples(st.integers(3, 9), st.integers(2, 3)), elements=st.floats(2, 1e9), unique=True
+    ),
+    kind=st.sampled_from(["closed", "open", "cloud"]),
+    suffix=st.sampled_from(["csv", "tsv", "txt", "xyz"]),
+)
+def test_round_trip(save, points, kind, suffix):
+    shape, path = from_points(points, kind), save(f"a.{suffix}", "")
+    write_shape(path, shape)
+    back = read_shape(path, kind=kind)
+    assert back.points.tolist() == points.tolist()
+    assert back.n_atoms == len(points) - (kind == "open")
+
+
+def test_a_closed_outline_drops_its_repeated_point():
+    assert from_points([[0, 0], [1, 0], [0, 1], [0, 0]], "closed").cells.tolist() == [[0, 1], [1, 2], [2, 0]]
+    with pytest.raises(InputError, match="kind must be"):
+        from_points([[0, 0]], "loop")
+
+
+def polar(radius, angle):
+    return np.stack([radius * np.cos(angle), radius * np.sin(angle)], 1)
+
+
+T = np.linspace(0, 1, 120, endpoint=False)
+SCATTER = np.random.default_rng(0).random((200, 3))
+KINDS = {
+    "triangle": ([[4, 0], [0, 0], [0, 3]], "closed"),
+    "rectangle": ([[0, 0], [0, 1], [9, 1], [9, 0]], "closed"),
+    "ell": ([[0, 0], [2, 0], [2, 1], [1, 1], [1, 2], [0, 2]], "closed"),
+    "star": (polar(np.tile([1, 0.4], 10), np.arange(20) * np.pi / 10), "closed"),
+    "eight": (np.stack([np.sin(2 * np.pi * T), np.sin(4 * np.pi * T)], 1), "closed"),
+    "arc": (polar(1, 5.5 * T), "open"),
+    "sparse arc": (polar(1, np.linspace(0, np.pi, 5)), "open"),
+    "line": ([[0, 0], [1, 1], [2, 2]], "open"),
+    "spiral": (polar(T, 6 * np.pi * T), "open"),
+    "tight spiral": (polar(T, 24 * np.pi * T), "open"),
+    "helix": (np.c_[polar(1, 30 * T), T], "open"),
+    "scatter": (SCATTER, "cloud"),
+    "few": (SCATTER[:30, :2], "cloud"),
+    "sorted": (SCATTER[SCATTER[:, 0].argsort()], "cloud"),
+    "raster": (np.indices((12, 12)).reshape(2, -1).T, "cloud"),
+    "shuffled circle": (np.random.default_rng(0).permutation(polar(1, 2 * np.pi * T)), "cloud"),
+}
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_guess(name):
+    points, kind = KINDS[name]
+    assert guess_kind(points) == guess_kind(np.asarray(points)[::-1] * 1e-3 + 7) == kind
+
+
+def test_real_kinds(real_data, real_folder):
+    assert read_shape(real_data / "files" / "stanford_bunny.xyz").kind == "cloud"
+    for path in sorted(real_folder("mpeg7").glob("outline*"))[::10]:
+        assert guess_kind(rows(path)) == "closed"
+
+
+def test_every_airfoil_is_its_lines_of_two_numbers(real_folder):
+    paths = list(real_folder("airfoils").glob("*.dat"))
+    assert len(paths) == 1656
+    for path in paths:
+        expected = []
+        for line in path.read_text("latin-1").splitlines():
+            with suppress(ValueError):
+                x, y = map(float, line.split())
+                expected.append([x, y])
+        assert rows(path) == expected, path.name
