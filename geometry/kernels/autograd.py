@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -67,7 +68,7 @@ class Reduce(torch.autograd.Function):
             parts.append((dx, dy, None, db))
         if of_moments is not None:
             parts.append(_moment_gradients(x, y, a, b, of_moments, ctx.plan, need_x, need_y, need_a, need_b))
-        terms = ([part[k] for part in parts if part[k] is not None] for k in range(4))
+        terms: Iterator[list[Any]] = ([part[k] for part in parts if part[k] is not None] for k in range(4))
         return *(sum(term[1:], term[0]) if term else None for term in terms), None, None
 
 
@@ -168,8 +169,8 @@ def _squared_norms(y: Tensor, b: Tensor, plan: Plan, power: int) -> Tensor:
 
     if not (y.is_cpu and type(y) is Tensor):
         return compute()
-    digest = sha256(y.detach().contiguous().numpy())
-    digest.update(b.detach().contiguous().numpy())
+    digest = sha256(y.detach().contiguous().numpy().data)
+    digest.update(b.detach().contiguous().numpy().data)
     key = (plan, power, y.dtype, y.shape, digest.digest())
     norms = _recent_norms.get(key)
     if norms is None:

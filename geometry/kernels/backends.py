@@ -1,5 +1,6 @@
 """Which code runs a reduction."""
 
+import logging
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -10,21 +11,57 @@ import torch
 from ..errors import InputError
 from .problem import Problem, Reduced
 
-Backend = Literal["auto", "numba", "keops", "dense"]
+Backend = Literal["auto", "numba", "triton", "keops", "dense"]
 
+_PREFERRED = {"cpu": ("numba",), "cuda": ("keops", "triton")}  # by "auto", which ends with "dense"
 _CHANNELS = 32  # of b in one pass: compiled backends unroll their loops over them
-_MOST_DIMENSIONS = 256  # likewise; beyond this, compiling takes longer than it saves
+_MOST_DIMENSIONS = {"numba": 256, "keops": 256, "triton": 32}  # likewise; more is slow to compile or spills
 
 
+@cache
 def choose(backend: Backend, device: torch.device, dim: int) -> str:
     """The name of the backend that serves `backend` for points of `dim` coordinates on `device`."""
     if backend not in get_args(Backend):
         raise InputError(f"backend must be one of {', '.join(get_args(Backend))}, not {backend!r}")
+    if backend == "auto":
+        names = (name for name in _PREFERRED.get(device.type, ()) if dim <= _MOST_DIMENSIONS[name])
+        return next((name for name in names if _is_offered(name, device)), "dense")
     if backend == "numba" and device.type != "cpu":
         raise InputError(f"the numba backend runs on the CPU, and these tensors are on {device}")
-    if backend != "auto":
-        return backend
-    return "numba" if device.type == "cpu" and dim <= _MOST_DIMENSIONS else "dense"
+    if cause := fault(backend, device):
+        raise InputError(f"the {backend} backend cannot run on {device}: {cause}")
+    return backend
+
+
+@cache
+def fault(name: str, device: torch.device) -> str | None:
+    """Why a backend cannot run on a device, if so. Only a real reduction shows that it finds its compiler."""
+    if name in ("numba", "dense"):
+        return None  # they need nothing of the machine
+    x = torch.ones(2, 3, dtype=torch.float32, device=device)
+    try:  # the layout of a surface's own term, which most users are about to compile anyway
+        _backend(name)(Problem(x, x, x, x, 1.0, (2,), (2,), 2, True, False))
+    except Exception as error:
+        return (str(error).strip() or repr(error)).splitlines()[-1].strip()
+    return None
+
+
+@cache
+def _is_offered(name: str, device: torch.device) -> bool:
+    if cause := fault(name, device):
+        logging.getLogger(__name__).warning(
+            "The %s backend cannot run on %s, so the next one takes over: %s", name, device, cause
+        )
+    return cause is None
+
+
+def matmul_dtype(dtype: torch.dtype, device: torch.device) -> torch.dtype:
+    """A dtype whose matrix products keep the digits of `dtype`, which float32 does not under TF32."""
+    if device.type != "cuda":
+        return dtype
+    matmul = torch.backends.cuda.matmul
+    rounded = matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32
+    return torch.float64 if rounded else dtype
 
 
 def reduce(problem: Problem, backend: str) -> Reduced:
@@ -43,6 +80,12 @@ def reduce(problem: Problem, backend: str) -> Reduced:
         ]
         sums, moments = ([part for part in column if part is not None] for column in zip(*parts, strict=True))
         return torch.cat(sums, 1) if sums else None, torch.stack(moments).sum(0) if moments else None
+    if backend == "dense" and (dtype := matmul_dtype(x.dtype, x.device)) != x.dtype:
+        wide = Problem(
+            x.to(dtype), y.to(dtype), None if a is None else a.to(dtype), b.to(dtype), *problem[4:]
+        )
+        first, second = (None if part is None else part.to(x.dtype) for part in reduce(wide, backend))
+        return first, second
     return _backend(backend)(Problem(x, y, a, b, *problem[4:]))
 
 

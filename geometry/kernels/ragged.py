@@ -1,6 +1,7 @@
 """Batches whose items are runs of rows. Their sizes stay on the host, so a GPU is never asked for them."""
 
 from functools import lru_cache
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -12,8 +13,15 @@ from .problem import Sizes
 def _items(sizes: Sizes, device: torch.device) -> tuple[Tensor, Tensor]:
     """The item of each row, and the size of each item."""
     with torch.inference_mode(False):  # what is cached in validation must also serve in training
-        counts = torch.tensor(sizes).to(device, non_blocking=True)
+        counts = torch.tensor(sizes, device="cpu").to(device, non_blocking=True)
         return torch.repeat_interleave(counts, output_size=sum(sizes)), counts
+
+
+@lru_cache(maxsize=16)
+def bounds(sizes: Sizes, device: torch.device) -> Tensor:
+    """The first row of each item, and then the number of rows."""
+    with torch.inference_mode(False):
+        return torch.tensor([0, *accumulate(sizes)], device="cpu").to(device, non_blocking=True)
 
 
 def per_row(values: Tensor, sizes: Sizes) -> Tensor:
@@ -25,7 +33,7 @@ def item_sums(values: Tensor, sizes: Sizes) -> Tensor:
     """Add up the rows of N×K values into B×K."""
     if len(sizes) == 1:
         return values.sum(0, keepdim=True)
-    return values.new_zeros(len(sizes), values.shape[1]).index_add(0, _items(sizes, values.device)[0], values)
+    return _add_rows(values, sizes)
 
 
 def item_means(values: Tensor, sizes: Sizes) -> Tensor:
@@ -39,5 +47,12 @@ def item_totals(values: Tensor, sizes: Sizes) -> Tensor:
     dtype = values.dtype if values.is_mps else torch.float64
     if len(sizes) == 1:
         return values.sum(dtype=dtype).view(1)
-    rows = values.sum(1, dtype=dtype)
-    return rows.new_zeros(len(sizes)).index_add(0, _items(sizes, values.device)[0], rows)
+    return _add_rows(values.sum(1, dtype=dtype), sizes)
+
+
+def _add_rows(values: Tensor, sizes: Sizes) -> Tensor:
+    # On CUDA `index_add` rounds differently each time. `segment_reduce` has no second derivative.
+    if values.is_cuda and not values.requires_grad:
+        return torch.segment_reduce(values, "sum", offsets=bounds(sizes, values.device), unsafe=True)
+    totals = values.new_zeros(len(sizes), *values.shape[1:])
+    return totals.index_add(0, _items(sizes, values.device)[0], values)

@@ -36,7 +36,7 @@ def gauss_sum(
         sigma: The width of the kernel. A tensor may require a gradient.
         x_sizes: For a ragged batch, the number of rows of `x` in each item. Items do not interact.
         y_sizes: The same for `y` and `b`.
-        backend: "numba", "keops" or "dense"; "auto" takes the fastest for the device.
+        backend: "numba", "triton", "keops" or "dense"; "auto" takes the fastest for the device.
 
     Returns:
         N×E sums (N if `b` is a vector), in the inputs' dtype. Half precision is summed in float32.
@@ -45,8 +45,8 @@ def gauss_sum(
     dtype = common_dtype(x, y, b)
     if x.ndim == y.ndim == 3 and x_sizes is None and y_sizes is None and b.shape[:2] == y.shape[:2]:
         x_sizes, y_sizes = [x.shape[1]] * len(x), [y.shape[1]] * len(y)
-        flat = (tensor.flatten(0, 1) for tensor in (x, y, b))
-        sums = gauss_sum(*flat, sigma, x_sizes=x_sizes, y_sizes=y_sizes, backend=backend)
+        flat_x, flat_y, flat_b = (tensor.flatten(0, 1) for tensor in (x, y, b))
+        sums = gauss_sum(flat_x, flat_y, flat_b, sigma, x_sizes=x_sizes, y_sizes=y_sizes, backend=backend)
         return sums.unflatten(0, x.shape[:2])
     working = torch.promote_types(dtype, torch.float32)
     x, y, columns = (tensor.to(working) for tensor in (x, y, b[:, None] if b.ndim == 1 else b))
@@ -98,7 +98,7 @@ def gauss_gradients(
     y_sizes: Sequence[int] | Tensor | None = None,
     backend: Backend = "auto",
 ) -> tuple[Tensor, Tensor]:
-    """The gradients in x and in a of the product ⟨μ,ν⟩ of `gauss_distance`, in one pass and differentiable."""
+    """The gradients in x and in a of the product ⟨μ,ν⟩ of `gauss_distance`, in one pass, differentiable."""
     plan = _plan(x, y, b, sigma, x_sizes, y_sizes, backend, a, power)
     sums, moments = reductions(x, y, a, b, plan, power)
     return moments * plan.slope, sums * power

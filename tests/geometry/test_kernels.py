@@ -8,38 +8,19 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from kernel_checks import Contract, check_a_million_columns, error, kernel, random
 
 from shapezoo.geometry import InputError, gauss_sum, read_shape
-from shapezoo.geometry.kernels import gauss_distance, gauss_gradients, threads
+from shapezoo.geometry.kernels import gauss_distance, threads
 
 
-@pytest.fixture(params=["numba", "dense"])
-def backend(request):
-    return request.param
+@pytest.mark.parametrize("backend", ["numba", "dense"])
+class TestOnTheCpu(Contract):
+    pass
 
 
-def kernel(x, y, sigma):
-    return torch.exp(-((x[:, None] - y[None]) ** 2).sum(-1) / sigma**2)
-
-
-def random(*shapes, dtype=torch.float64):
-    return [torch.randn(shape, dtype=dtype, requires_grad=True) for shape in shapes]
-
-
-def error(value, truth):
-    return float(((value.double() - truth).norm() / truth.norm()).detach())
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-6), (torch.float64, 1e-14)])
-def test_value_and_gradients_follow_the_formula(backend, dtype, tolerance):
-    inputs = random((70, 3), (600, 3), (600, 3), dtype=dtype)
-    x, y, b = exact = [tensor.detach().double().requires_grad_() for tensor in inputs]
-    value, truth = gauss_sum(*inputs, 0.8, backend=backend), kernel(x, y, 0.8) @ b
-    assert value.dtype == dtype
-    assert error(value, truth) < tolerance
-    weights = torch.randn_like(value)
-    pairs = torch.autograd.grad(value, inputs, weights), torch.autograd.grad(truth, exact, weights.double())
-    assert max(map(error, *pairs)) < 3 * tolerance
+def test_a_million_columns():
+    check_a_million_columns("numba")
 
 
 def test_a_gaussian_convolved_with_a_gaussian():
@@ -69,47 +50,9 @@ def test_a_leading_batch_dimension_and_wide_weights():
     torch.testing.assert_close(*(torch.autograd.grad(v.square().sum(), (x, y, b)) for v in (value, truth)))
 
 
-def test_derivatives_to_fourth_order(backend):
-    inputs = random((7, 2), (9, 2), (9, 1))
-    x, y, b = inputs
-    value = gauss_sum(x, y, b, 1.3, x_sizes=[3, 4], y_sizes=[4, 5], backend=backend)
-    mask = torch.block_diag(torch.ones(3, 4), torch.ones(4, 5))
-    value, truth = value.sin().sum(), ((kernel(x, y, 1.3) * mask) @ b).sin().sum()
-    for _ in range(4):
-        gradients = [torch.autograd.grad(scalar, inputs, create_graph=True) for scalar in (value, truth)]
-        torch.testing.assert_close(*gradients)
-        directions = [torch.randn_like(tensor) for tensor in inputs]
-        value, truth = (sum((g * d).sum() for g, d in zip(gs, directions, strict=True)) for gs in gradients)
-
-
 def test_sigma_has_a_gradient():
     x, y, b = random((5, 3), (6, 3), (6, 3))
     assert torch.autograd.gradcheck(gauss_sum, (x, y, b, torch.tensor(0.9).double().requires_grad_()))
-
-
-@pytest.mark.parametrize("power", [1, 2])
-def test_distance_and_gradients(backend, power):
-    inputs = x, a, y, b = random((5, 2), (5, 2), (4, 2), (4, 2))
-
-    def product(x, a, y, b):
-        return (kernel(x, y, 1.1) * (a @ b.T) ** power).sum()
-
-    def distance(*tensors):
-        return gauss_distance(*tensors, 1.1, power=power, backend=backend)
-
-    torch.testing.assert_close(
-        distance(*inputs)[0], product(x, a, x, a) + product(y, b, y, b) - 2 * product(*inputs)
-    )
-    assert torch.autograd.gradcheck(distance, inputs, fast_mode=True)
-    assert torch.autograd.gradgradcheck(distance, inputs, fast_mode=True)
-    assert torch.autograd.gradcheck(
-        lambda y, b: distance(x.detach(), a.detach(), y, b), (y, b), fast_mode=True
-    )
-    assert torch.autograd.gradcheck(
-        lambda a: distance(x.detach(), a, y.detach(), b.detach()), a, fast_mode=True
-    )
-    gradients = gauss_gradients(*inputs, 1.1, power=power, backend=backend)
-    torch.testing.assert_close(gradients, torch.autograd.grad(product(*inputs), (x, a)))
 
 
 def test_a_target_changed_in_place_is_a_new_target():
@@ -133,19 +76,6 @@ def test_second_derivatives_of_a_narrow_kernel_in_float32(real_folder, diameters
 
     truth = hessian_product(lambda x, y, b, sigma: kernel(x, y, sigma) @ b, torch.float64)
     assert max(map(error, hessian_product(gauss_sum, torch.float32), truth)) < 1e-3
-
-
-def test_far_points_give_zero_and_nan_is_not_hidden(backend):
-    x = torch.tensor([[1e3, 0, 0], [1e30, 0, 0], [math.nan, 0, 0], [0, 0, 0]])
-    value = gauss_sum(x, torch.zeros(1, 3), torch.ones(1, 3), 1.0, backend=backend)[:, 0]
-    torch.testing.assert_close(value, torch.tensor([0, 0, math.nan, 1]), equal_nan=True, rtol=0, atol=0)
-
-
-def test_autocast_and_strides_do_not_matter(backend):
-    x, y, b = torch.randn(3, 60).T, torch.randn(100, 3)[::2], torch.randn(1, 3).expand(50, 3)
-    with torch.autocast("cpu", torch.bfloat16):
-        value = gauss_sum(x, y, b, 1.0, backend=backend)
-    torch.testing.assert_close(value, kernel(x, y, 1.0) @ b)
 
 
 @pytest.mark.parametrize(
