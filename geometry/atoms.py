@@ -1,16 +1,19 @@
 """The barycentre, direction and mass of each segment or triangle."""
 
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .kernels.backends import fault
 from .kernels.problem import Sizes
 from .kernels.ragged import per_row
 
 
 def atoms(corners: Tensor) -> tuple[Tensor, Tensor]:
-    """Barycentres, and tangents or normals as long as the cell's mass, of …×2×D segments or …×3×3 triangles."""
+    """Barycentres, and tangents or normals as long as the mass, of …×2×D segments or …×3×3 triangles."""
     first, *others = corners.unbind(-2)
     if len(others) == 1:
         return corners.mean(-2), others[0] - first
@@ -44,49 +47,60 @@ def mesh_atoms(
         origins: B×D constants to measure positions from. Barycentres far from their origin lose digits.
         unit: The length to measure positions and masses in.
     """
-    compiled = points.is_cpu and type(points) in (Tensor, torch.nn.Parameter)
+    compiled = type(points) in (Tensor, torch.nn.Parameter) and (points.is_cpu or _has_kernels(points.device))
     return (_Compiled.apply if compiled else _mesh_atoms)(points, cells, sizes, origins, unit, rooted)
+
+
+def _has_kernels(device: torch.device) -> bool:
+    # Their gradient is added up by atomics, which torch's own operations can do without when asked.
+    return device.type == "cuda" and not (
+        torch.are_deterministic_algorithms_enabled() or fault("triton", device)
+    )
 
 
 def _mesh_atoms(
     points: Tensor, cells: Tensor, sizes: Sizes, origins: Tensor, unit: float, rooted: bool
 ) -> tuple[Tensor, Tensor]:
     corners = points.index_select(0, cells.flatten()).view(*cells.shape, -1)
-    centres, vectors = atoms((corners - per_row(origins, sizes)[:, None]) / unit)
+    first = corners[:, :1].detach()  # from any farther point, the edges of a fine mesh would lose digits
+    centres, vectors = atoms((corners - first) / unit)
+    centres = centres + (first[:, 0] - per_row(origins, sizes)) / unit
     return centres, roots(vectors) if rooted else vectors
 
 
 class _Compiled(torch.autograd.Function):
     """`_mesh_atoms` as one loop each way. Up to thousands of cells, its fifty tensor operations would cost
-    the CPU as much as the kernel sums that follow. Derivatives past the first still come from them."""
+    as much as the kernel sums that follow. Derivatives past the first still come from them."""
 
     @staticmethod
     def forward(ctx: Any, points: Tensor, cells: Tensor, *settings: Any) -> tuple[Tensor, Tensor]:
-        from . import _atom_loops
-
         sizes, origins, unit, rooted = ctx.settings = settings
         ctx.save_for_backward(points, cells)
-        arrays = _arrays(points, cells, origins)
-        centres, vectors = _atom_loops.forward(
-            *arrays, _atom_loops.counts(sizes), unit, rooted, least_mass(points.dtype)
-        )
+        arrays, options = _arrays(points, cells, origins), (unit, rooted, least_mass(points.dtype))
+        if points.is_cuda:
+            return _loops(cuda=True).forward(*arrays, sizes, *options)
+        loops = _loops(cuda=False)
+        centres, vectors = loops.forward(*arrays, loops.counts(sizes), *options)
         return torch.from_numpy(centres), torch.from_numpy(vectors)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
-        from . import _atom_loops
-
         points, cells = ctx.saved_tensors
         if torch.is_grad_enabled():
             outputs = _mesh_atoms(points, cells, *ctx.settings)
             (gradient,) = torch.autograd.grad(outputs, points, grads, create_graph=True)
         else:
-            arrays = _arrays(points, cells, *grads)
-            gradient = torch.from_numpy(
-                _atom_loops.backward(*arrays, *ctx.settings[2:], least_mass(points.dtype))
-            )
+            arrays, options = _arrays(points, cells, *grads), (*ctx.settings[2:], least_mass(points.dtype))
+            gradient = _loops(cuda=points.is_cuda).backward(*arrays, *options)
+            gradient = gradient if points.is_cuda else torch.from_numpy(gradient)
         return gradient, None, None, None, None, None
 
 
+@cache
+def _loops(cuda: bool) -> Any:
+    return import_module("._atom_kernels" if cuda else "._atom_loops", __package__)
+
+
 def _arrays(*tensors: Tensor) -> list[Any]:
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+    """What the loops read: NumPy arrays on the CPU, and tensors on CUDA."""
+    return [t.contiguous() if t.is_cuda else t.detach().contiguous().numpy() for t in tensors]

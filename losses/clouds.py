@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -9,7 +12,9 @@ from torch import Tensor
 
 from ..geometry import InputError, Shape
 from ..geometry.kernels import Backend
+from ..geometry.kernels.backends import matmul_dtype
 from ..geometry.measure import typical_radius
+from ..geometry.varifold import ShapeBatch
 from .pairs import PairLoss, Reduction
 from .varifold import VarifoldLoss
 
@@ -23,6 +28,16 @@ def _cloud(shape: Shape) -> Shape:
     if shape.weights.is_cpu and not shape.weights.any():
         raise InputError("a cloud's weights must not all be 0")
     return Shape(shape.points, weights=shape.weights / shape.weights.sum())
+
+
+@cache
+def _samples_loss() -> Any:
+    """GeomLoss imports KeOps where it finds it, which prints and, beside a GPU, compiles."""
+    from ..geometry.kernels._keops import compiling
+
+    with compiling() if find_spec("pykeops") else nullcontext():
+        from geomloss import SamplesLoss
+    return SamplesLoss
 
 
 class MMDLoss(VarifoldLoss):
@@ -71,9 +86,10 @@ class SinkhornLoss(PairLoss):
     def default_scale(self, name: str, shapes: list[Shape]) -> Any:
         return typical_radius(shapes) / 20
 
-    def distances(self, a: list[Shape], b: list[Shape], dtype: torch.dtype) -> Tensor:
+    def distances(self, a: ShapeBatch, b: ShapeBatch, dtype: torch.dtype) -> Tensor:
+        dtype = matmul_dtype(dtype, a.points.device)
         # GeomLoss switches gradients on when it ends, whatever they were before.
-        with torch.autocast(a[0].points.device.type, enabled=False):
+        with torch.autocast(a.points.device.type, enabled=False):
             values = []
             for pair in zip(a, b, strict=True):
                 with torch.set_grad_enabled(torch.is_grad_enabled()):
@@ -81,14 +97,14 @@ class SinkhornLoss(PairLoss):
         return torch.stack(values)
 
     def _divergence(self, a: Shape, b: Shape, dtype: torch.dtype) -> Tensor:
-        from geomloss import SamplesLoss
-
         # GeomLoss expands |x − y|², which cancels far from the origin.
         blur, origin = self.scales["blur"], b.points.detach().to(dtype).mean(0)
         x, y = ((shape.points.to(dtype) - origin) / blur for shape in (a, b))
         lowest, highest = torch.cat([x, y]).detach().aminmax(dim=0)
         diameter = max(float((highest - lowest).norm()), 2.0)
         backend = "tensorized" if len(x) * len(y) <= 5000**2 else "online"
-        solver = SamplesLoss("sinkhorn", blur=1.0, diameter=diameter, scaling=self.scaling, backend=backend)
+        solver = _samples_loss()(
+            "sinkhorn", blur=1.0, diameter=diameter, scaling=self.scaling, backend=backend
+        )
         value = solver(a.factors().to(dtype), x, b.factors().to(dtype), y) * blur**2
         return value - value.detach().clamp(max=0)  # never negative, and the gradient is left as it is

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..geometry import Shape
 from ..geometry.kernels import Backend
 from ..geometry.measure import typical_radius
-from ..geometry.varifold import Orientation, VarifoldMetric
+from ..geometry.varifold import Orientation, ShapeBatch, VarifoldMetric
 from .pairs import PairLoss, Reduction, widths
 
 
@@ -65,5 +65,5 @@ class VarifoldLoss(PairLoss):
         values = torch.cat([shape.signal(str(self.signal)).detach() for shape in shapes])
         return float(values.var(0, correction=0).sum().sqrt()) or 1.0
 
-    def distances(self, a: list[Shape], b: list[Shape], dtype: torch.dtype) -> Tensor:
+    def distances(self, a: ShapeBatch, b: ShapeBatch, dtype: torch.dtype) -> Tensor:
         return self._metric().squared_distance(a, b, dtype)

@@ -1,0 +1,59 @@
+"""Fake tensors know their device and hold no values, so without a GPU they catch both a tensor that was made
+on the wrong device and a look at one from the host."""
+
+import pytest
+import torch
+from loss_cases import CASES, batches, derivatives
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from shapezoo.geometry import InputError, Shape, gauss_sum
+from shapezoo.geometry.kernels import backends, ragged
+from shapezoo.losses import VarifoldLoss
+
+ELSEWHERE = torch.device("meta")  # a CPU build of torch cannot run autograd for "cuda", even on fake tensors
+
+
+@pytest.fixture
+def fake(monkeypatch):
+    """A function that gives a fake copy of a shape on another device."""
+
+    def reduce(problem):
+        x, y, a, b = problem[:4]
+        assert {tensor.device for tensor in (x, y, a, b) if tensor is not None} == {ELSEWHERE}
+        sums, moments = x.new_empty(len(x), b.shape[1]), torch.empty_like(x)
+        return sums if problem.with_sums else None, moments if problem.with_moments else None
+
+    def move(shape):
+        shape = shape.to(ELSEWHERE)
+        cells, weights = (
+            None if part is None else mode.from_tensor(part) for part in (shape.cells, shape.weights)
+        )
+        fields = {name: mode.from_tensor(field) for name, field in shape.point_fields.items()}
+        return Shape(mode.from_tensor(shape.points), cells, weights, fields)
+
+    monkeypatch.setattr(backends, "_backend", lambda name: reduce)
+    mode = move.mode = FakeTensorMode(allow_non_fake_inputs=True)
+    yield move
+    ragged._items.cache_clear()
+    ragged.bounds.cache_clear()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_losses_stay_on_their_device(fake, case):
+    make, *kind = CASES[case]
+    loss, (a, b) = make(), (list(map(fake, batch)) for batch in batches(*kind, sizes=(6, 9)))
+    with fake.mode:
+        assert {result.device for result in derivatives(loss, a, b)} == {ELSEWHERE}
+
+
+def test_two_devices_are_refused(fake):
+    (a, *_), (b, *_) = batches("curve", False)
+    moved = fake(a)
+    with fake.mode:
+        for pair in ((moved, b), ([moved, a], [b, b])):
+            with pytest.raises(InputError, match="differ in kind, dimension or device"):
+                VarifoldLoss(1.0)(*pair)
+        with pytest.raises(InputError, match="on one device"):
+            gauss_sum(moved.points, a.points, a.points, 1.0)
+        with pytest.raises(InputError, match="runs on the CPU"):
+            gauss_sum(*[moved.points] * 3, 1.0, backend="numba")
