@@ -1,0 +1,5 @@
+"""Users' folders and the public data sets, as Lightning data modules."""
+
+from .shapes import ShapeData
+
+__all__ = ["ShapeData"]

@@ -20,13 +20,12 @@ _PHASE = 0.4937251
 
 
 class Sample(NamedTuple):
-    """Atoms of equal mass, spread evenly over a shape that is centred and scaled to radius 1.
-
-    They follow a space-filling curve, so every k-th of them is an even sample too.
+    """Weighted atoms that stand for a shape, centred and scaled to radius 1.
 
     Attributes:
         points: n×D positions.
         directions: n×D unit tangents or normals; for a cloud, n×1 ones.
+        weights: n shares of the mass, which add up to 1.
         centre: The shape's centre of mass.
         radius: Its root mean square distance from there.
         mass: Its length or area at radius 1, or a cloud's total weight.
@@ -34,32 +33,36 @@ class Sample(NamedTuple):
 
     points: np.ndarray
     directions: np.ndarray
+    weights: np.ndarray
     centre: np.ndarray
     radius: float
     mass: float
 
 
-class _Cells(NamedTuple):
-    corners: np.ndarray  # M×k×D, from the centre and in units of the radius
-    vectors: np.ndarray
+class Cells(NamedTuple):
+    """The cells of a shape that have mass, measured from its centre and in units of its radius."""
+
+    corners: np.ndarray  # M×k×D
+    directions: np.ndarray
     masses: np.ndarray
     centre: np.ndarray
     radius: float
 
 
-def _cells(shape: Shape) -> _Cells:
-    """The cells that have mass, with the shape's exact first two moments. A domain counts as its boundary."""
+def standard_cells(shape: Shape) -> Cells:
+    """Centre and scale a shape by its exact first two moments. A domain counts as its boundary."""
     shape = (shape.boundary() if shape.kind == "domain" else shape).to("cpu", torch.float64)
     points = shape.points.detach().numpy()
     corners = points[:, None] if shape.cells is None else points.take(shape.cells.numpy(), 0)
     origin, k = corners[0, 0], corners.shape[1]
     corners = corners - origin
     vectors = np.ones((len(corners), 1)) if k == 1 else atoms(torch.from_numpy(corners))[1].numpy()
-    masses = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) * shape.factors().detach().numpy()
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    masses = lengths * shape.factors().detach().numpy()
     if not masses.any():
         raise InputError(f"the shape is empty: it has no {('weight', 'length', 'area')[k - 1]}")
     if not masses.all():
-        corners, vectors, masses = corners[masses > 0], vectors[masses > 0], masses[masses > 0]
+        corners, vectors, lengths, masses = (part[masses > 0] for part in (corners, vectors, lengths, masses))
     shares = masses / masses.sum()
     centre = (shares @ corners.reshape(len(corners), -1)).reshape(k, -1).mean(0)
     corners -= centre
@@ -67,8 +70,10 @@ def _cells(shape: Shape) -> _Cells:
     total = np.einsum("ikd->id", corners)
     squares = np.einsum("ikd,ikd->i", corners, corners) + np.einsum("id,id->i", total, total)
     radius = float(np.sqrt(shares @ squares / (k * (k + 1))))
-    scale = radius or 1.0
-    return _Cells(corners / scale, vectors, masses / scale ** (k - 1), origin + centre, radius)
+    if not radius:
+        raise InputError("the shape is empty: all its points are in one place")
+    directions = vectors / lengths[:, None]
+    return Cells(corners / radius, directions, masses / radius ** (k - 1), origin + centre, radius)
 
 
 def typical_radius(shapes: Sequence[Shape]) -> float:
@@ -76,19 +81,20 @@ def typical_radius(shapes: Sequence[Shape]) -> float:
     radii = []
     for shape in shapes:
         try:
-            radii.append(_cells(shape).radius)
+            radii.append(standard_cells(shape).radius)
         except InputError:  # a decoder may well start with all its points in one place
             continue
-    if not any(radii):
+    if not radii:
         raise InputError("no scale can be taken from shapes without extent")
-    return float(np.median([radius for radius in radii if radius]))
+    return float(np.median(radii))
 
 
 def sample(shape: Shape, n: int) -> Sample:
-    """Spread `n` atoms over the shape. The same shape always gives the same atoms."""
-    corners, vectors, masses, centre, radius = _cells(shape)
-    if not radius:
-        raise InputError("the shape is empty: all its points are in one place")
+    """Spread `n` atoms of equal mass evenly over the shape. The same shape always gives the same atoms.
+
+    They follow a space-filling curve, so every k-th of them is an even sample too.
+    """
+    corners, directions, masses, centre, radius = standard_cells(shape)
     middles = np.einsum("ikd->id", corners) / corners.shape[1]
     order = np.argsort(_z_order(middles))
     ends = np.cumsum(masses[order])
@@ -106,8 +112,8 @@ def sample(shape: Shape, n: int) -> Sample:
     else:
         barycentric = [1 - along, along] if corners.shape[1] == 2 else [np.ones(n)]
     points = np.einsum("ki,ikd->id", barycentric, corners)
-    directions = vectors[chosen] / np.linalg.norm(vectors[chosen], axis=1, keepdims=True)
-    return Sample(points.astype(np.float32), directions.astype(np.float32), centre, radius, float(ends[-1]))
+    points, directions = points.astype(np.float32), directions[chosen].astype(np.float32)
+    return Sample(points, directions, np.full(n, 1 / n, np.float32), centre, radius, float(ends[-1]))
 
 
 def _z_order(points: np.ndarray) -> np.ndarray:

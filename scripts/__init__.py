@@ -1,0 +1,1 @@
+"""The `shapezoo` command, with its reports and plots."""

@@ -1,7 +1,6 @@
 """The CPU backend: one row of x in each SIMD lane, while the columns stream past.
 
 The inner loops are written on LLVM's portable vectors, so their speed does not hang on the auto-vectoriser.
-They stay in this file because numba renews its cache only when the compiled function's own file changes.
 """
 
 import math
@@ -14,9 +13,9 @@ import numpy as np
 import torch
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from .problem import Problem, Reduced
+from .simd import Vectors, intrinsic
 from .threads import on_threads
 
 _VECTOR_BYTES = 128 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64  # two registers
@@ -25,55 +24,21 @@ _ACCUMULATORS = 6  # sums that one loop keeps in registers
 _PAIRS_PER_THREAD = 50_000  # less work than this does not repay waking a thread
 
 
-class _Vectors:
-    """Arithmetic on `lanes` numbers at once, emitted as LLVM instructions."""
-
-    def __init__(self, emit: ir.IRBuilder, dtype: np.dtype, lanes: int) -> None:
-        self.emit, self.dtype, self.lanes = emit, dtype, lanes
-        self.type = ir.VectorType(ir.FloatType() if dtype == np.float32 else ir.DoubleType(), lanes)
-
-    def constant(self, value: float) -> ir.Value:
-        return self.type([float(value)] * self.lanes)
-
-    def splat(self, scalar: ir.Value) -> ir.Value:
-        first = self.emit.insert_element(self.type(None), scalar, cgutils.int32_t(0))
-        return self.emit.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, self.lanes)(None))
-
-    def _at(self, pointer: ir.Value, index: ir.Value | int) -> ir.Value:
-        vectors = self.emit.bitcast(pointer, self.type.as_pointer())
-        offset = cgutils.intp_t(index) if isinstance(index, int) else index
-        return self.emit.gep(vectors, [offset], source_etype=self.type)
-
-    def load(self, pointer: ir.Value, index: ir.Value | int) -> ir.Value:
-        return self.emit.load(self._at(pointer, index), align=1, typ=self.type)
-
-    def store(self, value: ir.Value, pointer: ir.Value, index: ir.Value | int) -> None:
-        self.emit.store(value, self.emit.bitcast(self._at(pointer, index), self.type.as_pointer()), align=1)
-
-    def fma(self, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
-        return self.emit.fadd(self.emit.fmul(a, b, flags=["contract"]), c, flags=["contract"])
-
-    def dot(self, a: list[ir.Value], b: list[ir.Value]) -> ir.Value:
-        total = self.emit.fmul(a[0], b[0])
-        for left, right in zip(a[1:], b[1:], strict=True):
-            total = self.fma(left, right, total)
-        return total
-
-    def exp2(self, exponent: ir.Value) -> ir.Value:
-        """For exponents that are not positive: a polynomial in the fraction, shifted by the whole part."""
-        emit, info = self.emit, np.finfo(self.dtype)
-        integers = ir.VectorType(ir.IntType(info.bits), self.lanes)
-        magic = self.constant(1.5 * 2**info.nmant)  # adding it leaves the rounded number in the low bits
-        rounded = emit.fadd(exponent, magic)
-        fraction = emit.fsub(exponent, emit.fsub(rounded, magic))
-        value, *coefficients = map(self.constant, _exp2_coefficients(5 if info.bits == 32 else 11))
-        for coefficient in coefficients:
-            value = self.fma(value, fraction, coefficient)
-        whole = emit.shl(emit.bitcast(rounded, integers), integers([info.nmant] * self.lanes))
-        value = emit.bitcast(emit.add(emit.bitcast(value, integers), whole), self.type)
-        # Flushing well above the smallest normal number keeps slow denormals out of later products.
-        negligible = emit.fcmp_ordered("<", exponent, self.constant(info.minexp * 0.75))
-        return emit.select(negligible, self.constant(0), value)
+def _exp2(vectors: Vectors, exponent: ir.Value) -> ir.Value:
+    """For exponents that are not positive: a polynomial in the fraction, shifted by the whole part."""
+    emit, info = vectors.emit, np.finfo(vectors.dtype)
+    integers = ir.VectorType(ir.IntType(info.bits), vectors.lanes)
+    magic = vectors.constant(1.5 * 2**info.nmant)  # adding it leaves the rounded number in the low bits
+    rounded = emit.fadd(exponent, magic)
+    fraction = emit.fsub(exponent, emit.fsub(rounded, magic))
+    value, *coefficients = map(vectors.constant, _exp2_coefficients(5 if info.bits == 32 else 11))
+    for coefficient in coefficients:
+        value = vectors.fma(value, fraction, coefficient)
+    whole = emit.shl(emit.bitcast(rounded, integers), integers([info.nmant] * vectors.lanes))
+    value = emit.bitcast(emit.add(emit.bitcast(value, integers), whole), vectors.type)
+    # Flushing well above the smallest normal number keeps slow denormals out of later products.
+    negligible = emit.fcmp_ordered("<", exponent, vectors.constant(info.minexp * 0.75))
+    return emit.select(negligible, vectors.constant(0), value)
 
 
 def _exp2_coefficients(degree: int) -> list[float]:
@@ -93,7 +58,7 @@ def _sweep(_: Any, rows: Any, y: Any, b: Any, factor: Any, out: Any, layout: Any
     lanes, dim, channels, power, with_sums, with_moments = (item.literal_value for item in layout)
 
     def generate(context: Any, emit: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        vectors = _Vectors(emit, np.dtype(y.dtype.name), lanes)
+        vectors = Vectors(emit, np.dtype(y.dtype.name), lanes)
         rows_, y_, b_, out_ = (
             context.make_array(signature.args[i])(context, emit, arguments[i]) for i in (0, 1, 2, 4)
         )
@@ -125,7 +90,7 @@ def _sweep(_: Any, rows: Any, y: Any, b: Any, factor: Any, out: Any, layout: Any
                 emit.fmul(vectors.dot(difference, difference), vectors.splat(arguments[3])), buffer, j
             )
         with columns() as (j, _):
-            vectors.store(vectors.exp2(vectors.load(buffer, j)), buffer, j)
+            vectors.store(_exp2(vectors, vectors.load(buffer, j)), buffer, j)
         groups = range(0, max(len(sums), 1), _ACCUMULATORS)
         for first in groups:
             with columns() as (j, _):

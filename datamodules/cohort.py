@@ -1,0 +1,114 @@
+"""A set of shapes with what is known of each, wherever it came from."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from ..geometry import BadFiles, InputError, Shape
+from ..geometry.batch import Atoms
+from ..geometry.intake import Intake, form
+
+TaskName = Literal["classify", "regress", "deform"]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What is to be learned.
+
+    Attributes:
+        task: "deform" has no targets but the shapes themselves.
+        names: Of the classes, or of the quantities to regress.
+        values: N class numbers, or N×K quantities (K = 0 for "deform").
+    """
+
+    task: TaskName
+    names: list[str]
+    values: np.ndarray
+
+    @classmethod
+    def none(cls, count: int) -> Targets:
+        return cls("deform", [], np.empty((count, 0)))
+
+    @classmethod
+    def classes(cls, labels: Sequence[str]) -> Targets:
+        names, values = np.unique(labels, return_inverse=True)
+        return cls("classify", names.tolist(), values)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Shapes that are ready to train on.
+
+    Attributes:
+        names: One for each shape.
+        shape: From a shape's number to the shape. Only the atoms need stay in memory.
+        keys: A hash of each shape's content.
+        groups: Shapes of one group (one subject, say) never lie on both sides of a split. "" is no group.
+        splits: "train", "val" or "test" for each shape, if they are given.
+        notes: What the user should be told of how the data was read.
+    """
+
+    names: list[str]
+    shape: Callable[[int], Shape]
+    keys: list[str]
+    intake: Intake
+    atoms: Atoms
+    targets: Targets
+    groups: list[str] | None = None
+    splits: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        shapes: Sequence[Shape],
+        targets: Targets,
+        groups: Sequence[object] | None = None,
+        splits: Sequence[str] | None = None,
+        names: Sequence[str] | None = None,
+    ) -> Cohort:
+        """From shapes in memory."""
+        names = [f"shape {k}" for k in range(len(shapes))] if names is None else list(names)
+        if not shapes or any(
+            len(v) != len(shapes) for v in (targets.values, groups, splits, names) if v is not None
+        ):
+            raise InputError(
+                f"labels, groups and splits must each have one entry for each of {len(shapes)} shapes"
+            )
+        intake = Intake.commonest(map(form, shapes))
+        atoms = sample_all(intake, {name: (lambda s=s: s) for name, s in zip(names, shapes, strict=True)}, {})  # type: ignore[misc]
+        return cls(
+            names,
+            lambda k: intake.conform(shapes[k]),
+            list(map(_key, shapes)),
+            intake,
+            atoms,
+            targets,
+            None if groups is None else list(map(str, groups)),
+            None if splits is None else list(splits),
+        )
+
+
+def sample_all(intake: Intake, shapes: dict[str, Callable[[], Shape]], faults: dict[str, str]) -> Atoms:
+    """The atoms of all the shapes, or one error that names each bad one beside the earlier `faults`."""
+    samples = []
+    for name, load in shapes.items():
+        try:
+            samples.append(intake.sample(load()))
+        except InputError as error:
+            faults[name] = str(error)
+    if faults:
+        raise BadFiles(dict(sorted(faults.items())))
+    return Atoms.stack(samples)
+
+
+def _key(shape: Shape) -> str:
+    parts = (
+        part.detach().cpu().numpy() for part in (shape.points, shape.cells, shape.weights) if part is not None
+    )
+    return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()

@@ -1,0 +1,64 @@
+"""Read a user's folder of shapes."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..geometry import BadFiles, Shape, read_shape
+from ..geometry.cases import Arrays, map_cases
+from ..geometry.files import TableKind, from_points, guess_kind, is_coordinate_table
+from ..geometry.intake import Intake, form
+from .cohort import Cohort, sample_all
+from .listing import Listing
+
+_READERS = 1  # raise it when a change to the readers makes cached shapes stale
+_MEANINGS = {"closed": "closed outlines", "open": "open curves", "cloud": "point clouds"}
+
+
+def read_folder(root: Path, listing: Listing, table: TableKind | None, label: list[int] | None) -> Cohort:
+    """Open every listed file, through the cache. One `BadFiles` names all that is wrong with any of them."""
+    settings = {"job": "shape", "version": _READERS, "label": label}
+    results = map_cases(partial(_read, label=label), listing.paths, settings=settings, shard=True)
+    paths, faults, notes = list(results.values), listing.faults | results.failures, list(listing.notes)
+    if not paths:
+        raise BadFiles(faults)
+
+    forms: list[Any] = []
+    votes: Counter[Any] = Counter()
+    for arrays in results.values.values():
+        forms.append((*form(_shape(arrays, "cloud")), "guess" in arrays))
+        votes.update([str(arrays["guess"])] if "guess" in arrays else [])
+    if votes and table is None:
+        table, count = votes.most_common(1)[0]
+        notes.append(
+            f"Coordinate tables are read as {_MEANINGS[table]}, which {count} of {votes.total()} look like "
+            "(--data.kind overrides it)."
+        )
+    joined = table != "cloud"
+    forms = [("curve" if is_table and joined else kind, dim, flat) for kind, dim, flat, is_table in forms]
+    intake = Intake.commonest(forms, table, label)
+
+    def shape(k: int) -> Shape:
+        return intake.conform(_shape(results.values[paths[k]], intake.table))
+
+    atoms = sample_all(intake, {str(path): partial(shape, k) for k, path in enumerate(paths)}, faults)
+    assert listing.targets is not None  # or there was a fault
+    names = [str(path.relative_to(root) if path.is_relative_to(root) else path) for path in paths]
+    keys = [results.keys[path] for path in paths]
+    return Cohort(names, shape, keys, intake, atoms, listing.targets, listing.groups, listing.splits, notes)
+
+
+def _read(path: Path, label: list[int] | None) -> Arrays:
+    shape = read_shape(path, kind="cloud", label=label)
+    parts = {"points": shape.points, "cells": shape.cells, "weights": shape.weights}
+    arrays = {name: part.numpy() for name, part in parts.items() if part is not None}
+    return arrays | ({"guess": np.array(guess_kind(shape.points))} if is_coordinate_table(path) else {})
+
+
+def _shape(arrays: Arrays, table: TableKind) -> Shape:
+    if "guess" in arrays:
+        return from_points(arrays["points"], table)
+    return Shape(arrays["points"], arrays.get("cells"), arrays.get("weights"))

@@ -1,0 +1,49 @@
+"""What a column of labels means."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..geometry import InputError
+from ..geometry.files import Table
+from ..geometry.files.grid import is_number
+from .cohort import Targets, TaskName
+
+_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
+
+
+def guess_task(labels: Sequence[str]) -> TaskName:
+    """Measurements are to be regressed. Words, codes such as 007, and few or counted values are classes."""
+    distinct = set(labels)
+    numbers = [label for label in distinct if is_number(label) and not re.match(r"0\d", label)]
+    # A few words among many numbers are slips, which the regression will then name.
+    if len(numbers) <= 0.8 * len(distinct):
+        return "classify"
+    counted = distinct in ({str(k + first) for k in range(len(distinct))} for first in (0, 1))
+    repeated = len(labels) >= 2 * len(distinct)
+    return "classify" if repeated and (counted or len(distinct) <= 5) else "regress"
+
+
+def read_targets(table: Table, columns: list[str], rows: list[int], task: TaskName | None) -> Targets:
+    """The targets in these rows of these columns."""
+    labels = np.array(table.text(columns[0]), object)[rows].tolist()
+    task = task or (guess_task(labels) if len(columns) == 1 else "regress")
+    if task == "classify":
+        if len(columns) > 1:
+            raise InputError(f"classes come from one column, not from {', '.join(columns)}")
+        return Targets.classes(labels)
+    values = np.stack([table.numbers(column)[rows] for column in columns], 1)
+    if not np.isfinite(values).all():
+        lines = [
+            table.lines[row] for row, value in zip(rows, values, strict=True) if not np.isfinite(value).all()
+        ]
+        raise InputError(f"{table.path}: the target is not finite on line {', '.join(map(str, lines))}")
+    return Targets("regress", columns, values)
+
+
+def split_name(text: str) -> str:
+    if text.lower() not in _SPLITS:
+        raise InputError(f"its split must be train, val or test, not {text!r}")
+    return _SPLITS[text.lower()]

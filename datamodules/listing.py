@@ -1,0 +1,129 @@
+"""Which files of a user's folder are the cases, and what is known of each."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..geometry import InputError, read_table
+from ..geometry.folders import is_label_table, shape_files
+from .cohort import Targets, TaskName
+from .labels import read_targets, split_name
+
+
+@dataclass
+class Listing:
+    """The cases of a folder, before any shape is opened. `faults` waits to be reported with the shapes'."""
+
+    paths: list[Path]
+    targets: Targets | None = None
+    groups: list[str] | None = None
+    splits: list[str] | None = None
+    faults: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def list_folder(root: Path, columns: list[str], task: TaskName | None) -> Listing:
+    """From the folder's `labels.csv`; failing that from its subfolders, one for each class."""
+    if not root.is_dir():
+        raise InputError(f"{root}: no such folder")
+    tables = [path for path in sorted(root.iterdir()) if is_label_table(path)]
+    if len(tables) > 1:
+        raise InputError(
+            f"{root}: there is more than one table of labels: {', '.join(t.name for t in tables)}"
+        )
+    files = shape_files(root)
+    if not files:
+        raise InputError(f"{root}: there are no shape files in it")
+    if tables:
+        return _from_table(root, tables[0], files, columns, task)
+    inside = [path for path in files if path.parent != root]
+    if task == "deform" or (task is None and not inside):
+        return Listing(files, Targets.none(len(files)))
+    if task == "regress" or not inside or columns != ["label"]:
+        raise InputError(f"{root}: there is no labels.csv, with the columns file and {', '.join(columns)}")
+    return _from_subfolders(root, files, inside)
+
+
+def _from_subfolders(root: Path, files: list[Path], inside: list[Path]) -> Listing:
+    folders = [path.relative_to(root).parts[:-1] for path in inside]
+    listing = Listing(inside, notes=_left_out(len(files) - len(inside), "outside the class folders"))
+    # Both train/oak/1.ply and oak/train/1.ply are common.
+    for level in (0, 1):
+        if all(len(parts) > 1 for parts in folders):
+            try:
+                listing.splits = [split_name(parts[level]) for parts in folders]
+            except InputError:
+                continue
+            folders = [parts[1 - level :] for parts in folders]
+            break
+    listing.targets = Targets.classes([parts[0] for parts in folders])
+    return listing
+
+
+def _from_table(
+    root: Path, path: Path, files: list[Path], columns: list[str], task: TaskName | None
+) -> Listing:
+    table = read_table(path, expect=["file", *columns, "group", "split"])
+    names = table.text("file")
+    labels = [table.text(column) for column in ([] if task == "deform" else columns)]
+    splits = table.text("split") if "split" in table and any(table.text("split")) else None
+    listing, finder = Listing([], splits=None if splits is None else []), _Finder(root, files)
+    rows: dict[Path, int] = {}
+    for row, (name, line) in enumerate(zip(names, table.lines, strict=True)):
+        if not all(column[row] for column in labels):
+            continue
+        try:
+            file = finder.find(name)
+            if file in rows:
+                raise InputError(f"it is listed again, after line {table.lines[rows[file]]}")
+            if splits is not None and listing.splits is not None:
+                listing.splits.append(split_name(splits[row]))
+            rows[file] = row
+        except InputError as error:
+            listing.faults[f"{name or 'no name'} ({path.name}, line {line})"] = str(error)
+
+    listing.paths = list(rows)
+    listing.notes = _left_out(len(set(files) - set(rows)), f"with no label in {path.name}")
+    if "group" in table:
+        listing.groups = list(map(table.text("group").__getitem__, rows.values()))
+    try:
+        if not rows:
+            raise InputError("no row has both a file and a label")
+        kept = list(rows.values())
+        listing.targets = read_targets(table, columns, kept, task) if labels else Targets.none(len(rows))
+    except InputError as error:
+        listing.faults[str(path)] = str(error).removeprefix(f"{path}: ")
+    return listing
+
+
+class _Finder:
+    """From a name as typed in a table to the one file that it can mean."""
+
+    def __init__(self, root: Path, files: list[Path]) -> None:
+        self.root = root
+        self.loosely: defaultdict[str, set[Path]] = defaultdict(set)
+        for path in files:
+            for name in (path.relative_to(root).as_posix(), path.name):
+                for short in (name, name.rpartition(".")[0], name.removesuffix(".nii.gz")):
+                    self.loosely[self._fold(short)].add(path)
+
+    @staticmethod
+    def _fold(name: str) -> str:
+        return unicodedata.normalize("NFC", name).casefold()
+
+    def find(self, name: str) -> Path:
+        name = name.replace("\\", "/")
+        if os.path.isfile(self.root / name):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+            return self.root / name
+        found = sorted(self.loosely[self._fold(name)])
+        if len(found) > 1:
+            raise InputError(f"it could mean {' or '.join(str(p.relative_to(self.root)) for p in found)}")
+        if not found:
+            raise InputError("a label without a file: no such file is in the folder")
+        return found[0]
+
+
+def _left_out(count: int, why: str) -> list[str]:
+    return [f"Left out: {count} file{'s' * (count > 1)} {why}."] if count else []

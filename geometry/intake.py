@@ -1,0 +1,76 @@
+"""How files become a model's input. It is decided once for a training set and stored with the model."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .errors import InputError
+from .files import TableKind, read_shape
+from .files.faults import PathLike, naming
+from .measure import Sample, sample
+from .shape import Kind, Shape
+from .topology import outward
+
+
+def form(shape: Shape) -> tuple[Kind, int, bool]:
+    """The kind and dimension of a shape, or of a domain's boundary, and whether it would fit in 2D."""
+    kind: Kind = shape.kind if shape.kind != "domain" else "curve" if shape.dim == 2 else "surface"
+    # Most formats have no 2D, and store it with z = 0.
+    return (
+        kind,
+        shape.dim,
+        shape.dim == 2 or (kind != "surface" and shape.dim == 3 and not shape.points[:, 2].any()),
+    )
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What a model's shapes are.
+
+    Attributes:
+        kind: "curve" (graphs too), "surface" or "cloud".
+        dim: The dimension of the space around them.
+        table: What a coordinate table holds.
+        label: The values taken from a mask; None for all but the background.
+        atoms: How many atoms stand for a shape.
+    """
+
+    kind: Kind
+    dim: int
+    table: TableKind
+    label: list[int] | None
+    atoms: int
+
+    @classmethod
+    def commonest(
+        cls,
+        forms: Iterable[tuple[Kind, int, bool]],
+        table: TableKind | None = None,
+        label: list[int] | None = None,
+    ) -> Intake:
+        """For the `form` that most shapes have. The others are then refused by name."""
+        kind, dim = Counter((kind, 2 if flat else dim) for kind, dim, flat in forms).most_common(1)[0][0]
+        table = table or ("cloud" if kind == "cloud" else "closed")
+        return cls(kind, dim, table, label, atoms=1024 if kind == "curve" else 2048)
+
+    def read(self, path: PathLike) -> Shape:
+        shape = read_shape(path, kind=self.table, label=self.label)
+        with naming(path):
+            return self.conform(shape)
+
+    def conform(self, shape: Shape) -> Shape:
+        """The shape as this intake's kind and dimension, if that loses nothing."""
+        kind, dim, flat = form(shape)
+        if kind != self.kind or not (dim == self.dim or (flat and self.dim == 2)):
+            mixed = "dimensions" if dim != self.dim else "kinds"
+            raise InputError(f"mixed {mixed}: a {dim}D {kind}, where the others are {self.dim}D {self.kind}s")
+        shape = shape.boundary() if shape.kind == "domain" else shape
+        return shape if dim == self.dim else Shape(shape.points[:, :2], shape.cells, shape.weights)
+
+    def sample(self, shape: Shape) -> Sample:
+        """Even atoms to train on. Where there can be an outside, they face it."""
+        shape = self.conform(shape)
+        has_sides = shape.cells is not None and shape.cells.shape[1] == shape.dim
+        return sample(outward(shape) if has_sides else shape, self.atoms)

@@ -1,0 +1,132 @@
+"""Models on disk: `model.json` describes one in plain values, and `model.safetensors` holds its tensors.
+
+Loading builds from the closed registries, so a file can never import or run anything.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ..geometry import InputError
+from ..geometry.files.faults import PathLike, naming, reading, writing
+from ..geometry.intake import Intake
+from .model import Model
+from .networks import NETWORKS
+from .networks.base import load_tensors
+from .tasks import TASKS
+
+FORMAT = 1  # of model.json, and of the same description inside a checkpoint
+_LARGEST = 2**14  # of any size in a description
+
+
+def describe(model: Model) -> dict[str, Any]:
+    network, task = model.network, model.task
+    return {
+        "format_version": FORMAT,
+        "architecture": network.name,
+        "arguments": dict(network.args),
+        "preprocessing": asdict(network.intake),
+        "task": {"name": task.name, **vars(task)},
+        "about": model.about,
+    }
+
+
+def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
+    """The model that `describe` and `state_dict` came from. Any fault in them is an `InputError`."""
+    with _blaming("it does not describe a shapezoo model"):
+        version = description["format_version"]
+        if version != FORMAT:
+            raise InputError(
+                f"it has format version {version!r}, and this shapezoo reads {FORMAT}: upgrade it"
+            )
+        if description["architecture"] not in NETWORKS:
+            raise InputError(
+                f"no architecture is named {description['architecture']!r}; there are {', '.join(NETWORKS)}"
+            )
+        arguments, intake, settings = (
+            description["arguments"],
+            description["preprocessing"],
+            dict(description["task"]),
+        )
+        if any(isinstance(size, int) and size > _LARGEST for size in [*arguments.values(), *intake.values()]):
+            raise InputError(f"it has a size above the limit of {_LARGEST}")
+        task = TASKS[settings.pop("name")](**settings)
+        with torch.device("meta"):  # nothing is allocated until the tensors are known to fit
+            network = NETWORKS[description["architecture"]](Intake(**intake), len(task.names), **arguments)
+            model = Model(network, task, dict(description["about"]))
+    with _blaming("its tensors do not fit its description"):
+        expected = model.state_dict()
+        for name, tensor in tensors.items():
+            if tensor.dtype != expected[name].dtype or not tensor.isfinite().all():
+                raise InputError(f"its tensor {name} is not finite, or of the wrong type")
+        load_tensors(model, tensors)
+        list(model.run([network.probe()]))
+    return model.eval()
+
+
+@contextmanager
+def _blaming(fault: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"damaged: {fault} ({type(error).__name__}: {' '.join(str(error).split())[:200]})"
+        ) from None
+
+
+def save_model(model: Model, folder: PathLike) -> None:
+    """Write the pair of files. The description comes last and has the tensors' hash, so no half pair loads."""
+    weights = safetensors.torch.save(
+        {name: t.detach().cpu().contiguous() for name, t in model.state_dict().items()}
+    )
+    description = describe(model) | {"sha256": hashlib.sha256(weights).hexdigest()}
+    text = json.dumps(description, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    for name, content in (("model.safetensors", weights), ("model.json", text.encode())):
+        with writing(Path(folder, name)) as path:
+            path.write_bytes(content)
+
+
+def load_model(folder: PathLike) -> Model:
+    with reading(Path(folder, "model.json")) as path, _blaming("it is not a model's JSON"):
+        description = json.loads(path.read_bytes())
+        digest = description["sha256"]
+    with reading(Path(folder, "model.safetensors")) as path, _blaming("it is not a safetensors file"):
+        weights = path.read_bytes()
+        if hashlib.sha256(weights).hexdigest() != digest:
+            raise InputError("damaged or changed: its hash is not the one in model.json")
+        tensors = safetensors.torch.load(weights)
+    with naming(Path(folder, "model.json")):
+        return build(description, tensors)
+
+
+def read_checkpoint(path: PathLike) -> dict[str, Any]:
+    """Open a checkpoint as tensors and plain values. One that would make Lightning import is refused."""
+    with reading(path) as file:
+        try:
+            checkpoint = torch.load(file, "cpu", weights_only=True)
+        except Exception:  # torch's own message advises turning the protection off
+            raise InputError("damaged, or it holds more than tensors and plain values") from None
+        with _blaming("it is not a shapezoo checkpoint"):
+            for key in ("hyper_parameters", "datamodule_hyper_parameters"):
+                for name, value in checkpoint.get(key, {}).items():
+                    items = value if isinstance(value, list | tuple) else [value]
+                    plain = all(isinstance(item, str | int | float | None) for item in items)
+                    if name.startswith("_") or name == "class_path" or not plain:
+                        raise InputError(f"its setting {name!r} is not a plain value, and could import code")
+            from_checkpoint(checkpoint)
+    return checkpoint
+
+
+def from_checkpoint(checkpoint: dict[str, Any]) -> Model:
+    tensors = {name.removeprefix("model."): tensor.cpu() for name, tensor in checkpoint["state_dict"].items()}
+    return build(checkpoint["shapezoo"], tensors)

@@ -1,0 +1,267 @@
+"""`shapezoo fit`, `validate` and `test`: LightningCLI's own, around a run folder."""
+
+import logging
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from pytorch_lightning.utilities.rank_zero import rank_zero_only
+
+from ..datamodules import ShapeData
+from ..geometry import InputError
+from ..models import architectures  # noqa: F401 (so that --model finds them by name)
+from ..models.catalogue import RECIPES, list_recipes
+from ..models.module import ShapeModule
+from ..models.storage import read_checkpoint
+from ..models.zoo import load_pretrained
+from . import training
+from .callbacks import Recorder, StepBar
+from .outcome import summary
+from .run_folder import RunFolder
+from .tracking import Tracking, make_logger, sweep_trial
+
+_TRAINER = {
+    "check_val_every_n_epoch": 0,
+    "num_sanity_val_steps": 0,
+    "enable_model_summary": False,
+    "devices": 1,
+    "log_every_n_steps": 20,
+}
+_NOISE = (
+    "LightningCLI's args parameter", ".*does not have many workers", ".*is smaller than the logging interval",
+    ".*sync_dist=True", ".*`ModelCheckpoint` callback", ".*treespec", "You have overridden",
+)  # fmt: skip
+
+
+def run(command: str, argv: list[str]) -> None:
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        for message in _NOISE:
+            warnings.filterwarnings("ignore", message)
+        try:
+            ShapeCLI(
+                ShapeModule,
+                ShapeData,
+                args=[command, *_with_configs(command, argv)],
+                subclass_mode_model=True,
+                save_config_callback=None,
+                seed_everything_default=0,
+                trainer_defaults=_TRAINER,
+                parser_kwargs={"prog": "shapezoo"},
+                load_from_checkpoint_support=False,
+            )
+        except MisconfigurationException as error:
+            raise InputError(str(error)) from None
+
+
+def _with_configs(command: str, argv: list[str]) -> list[str]:
+    """Turn recipes' names into files, and let `validate` and `test` start from their run's config."""
+    if command != "fit" and argv and not argv[0].startswith("-"):
+        argv = ["--out", *argv]
+    named = ("--config=", "--out=", "--ckpt_path=")
+    argv = [part for word in argv for part in (word.split("=", 1) if word.startswith(named) else [word])]
+    configs, rest, given = [], [], dict(pairwise(argv))
+    words = iter(argv)
+    for word in words:
+        if word not in ("--config", "-c"):
+            rest.append(word)
+        elif (name := next(words, "")) in list_recipes() and not Path(name).is_file():
+            configs.append(RECIPES / f"{name}.yaml")
+        elif Path(name).is_file():
+            configs.append(Path(name))
+        else:
+            raise InputError(f"--config {name}: neither a file nor a recipe ({', '.join(list_recipes())})")
+    if command != "fit":
+        homes = [Path(given["--out"])] if "--out" in given else []
+        homes += [Path(given["--ckpt_path"]).parent] if "--ckpt_path" in given else []
+        home = next(
+            (path for path in homes + [c.parent for c in configs] if (path / "run.json").exists()), None
+        )
+        if home:
+            # The fit's devices may not be here, and another source of data replaces the fit's.
+            other = ["--data.name=null", "--data.root=null"] * any(
+                w.startswith(("--data.root", "--data.name")) for w in rest
+            )
+            rest = ["--trainer.devices=1", "--trainer.num_nodes=1", *other, *rest, f"--out={home}"]
+            configs = [home / "config.yaml", *(path for path in configs if path.parent != RECIPES)]
+        elif not {"-h", "--help"} & set(rest):
+            raise InputError(f"give a run folder, as in `shapezoo {command} runs/leaves`")
+    # Configs go first, so that flags override them wherever they were typed.
+    return [f"--config={path}" for path in configs] + rest
+
+
+@rank_zero_only
+def _say(*lines: str, file: Any = None) -> None:
+    print(*lines, sep="\n", file=file or sys.stderr, flush=True)
+
+
+class ShapeCLI(LightningCLI):
+    """Train and judge models of shapes."""
+
+    @staticmethod
+    def subcommands() -> dict[str, set[str]]:
+        return {
+            name: skip | {"weights_only"}
+            for name, skip in LightningCLI.subcommands().items()
+            if name != "predict"
+        }
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--out", type=str | None, help="The run folder. By default runs/DATA-ARCHITECTURE."
+        )
+        parser.add_argument(
+            "--folds", type=int | None, help="Also cross-validate, by group, in so many folds."
+        )
+        parser.add_argument("--wandb", type=Tracking, default=Tracking())
+
+    def _parse_ckpt_path(self) -> None:
+        """Lightning would let a checkpoint override the flags beside it, and import what it names."""
+
+    def instantiate_classes(self) -> None:
+        """The trainer waits for the run folder, and the optimizer for the network."""
+        self.config_init = self.parser.instantiate_classes(self.config)
+        self.options = self.config_init[self.subcommand]
+        self.datamodule, self.model = self.options.data, self.options.model
+        if not hasattr(self.model, "network"):
+            raise InputError(f"give --config, a YAML file or one of the recipes: {', '.join(list_recipes())}")
+
+    def _run_subcommand(self, subcommand: str) -> None:
+        if subcommand == "fit":
+            self._fit()
+        else:
+            self._judge(subcommand)
+
+    def _fit(self) -> None:
+        config, data = self.config.fit, self.datamodule
+        if len(self.model.tasks) == 1:
+            config.data.task = data.task = self.model.tasks[0]
+        splits = data.folds(config.folds) if config.folds is not None else []
+        data.fingerprint()  # bad input ends the run here, before anything is written
+        source = Path(data.root).resolve().name if data.root else data.name
+        out = Path(config.out or f"runs/{source}-{self.model.network.name}", sweep_trial() or "").expanduser()
+        config.out, config.data.root = str(out), data.root and str(Path(data.root).expanduser().resolve())
+        if not RunFolder(out).state:
+            self._build(data, config.ckpt_path)  # and so do settings that do not suit the data
+            self.instantiate_trainer(logger=False, callbacks=[])
+        with self._claimed(out, data) as run:
+            if run.finished:
+                _say(f"{out} has finished already.")
+            else:
+                folds = self._cross_validate(out, splits)
+                self._train(run, data, config.ckpt_path, folds)
+            if run.finished and not self.options.trainer.fast_dev_run:
+                _say(*summary(run.state["results"]), f"Report: {out / 'report.html'}", file=sys.stdout)
+
+    @contextmanager
+    def _claimed(self, out: Path, data: ShapeData) -> Iterator[RunFolder]:
+        run, config = RunFolder(out), self.config.fit.clone()
+        config.ckpt_path = None
+        config.pop("config", None)
+        self.resolved = self._parser("fit").dump(config, skip_none=False)
+        writes = rank_zero_only.rank == 0 and not self.options.trainer.fast_dev_run  # type: ignore[attr-defined]
+        with run.claimed(self.resolved, data) if writes else nullcontext():
+            yield run
+
+    def _cross_validate(self, out: Path, splits: list[ShapeData]) -> dict[str, Any]:
+        """Each fold is a run of its own. Returns lists of the folds' scores, by method and metric."""
+        scores: dict[str, Any] = defaultdict(lambda: defaultdict(list))
+        for number, data in enumerate(splits, 1):
+            _say(f"Fold {number} of {len(splits)}")
+            with self._claimed(out / f"fold-{number}", data) as run:
+                if not run.finished:
+                    self.instantiate_classes()
+                    self._train(run, data, None, {})
+            for method, metrics in run.state.get("results", {}).get("scores", {}).items():
+                for name, value in metrics.items():
+                    scores[method.partition(" (")[0]][name].append(value)
+        if splits:
+            self.instantiate_classes()
+        return scores
+
+    def _build(self, data: ShapeData, checkpoint: Any) -> None:
+        if checkpoint is None:
+            if not hasattr(self.model, "model"):
+                self.model.build(data)
+            return
+        stored = read_checkpoint(checkpoint)
+        old, new = stored["hyper_parameters"], self.model.hparams
+        if changes := [
+            f"{name} is {old[name]}, not {new[name]}" for name in new if old.get(name, new[name]) != new[name]
+        ]:
+            raise InputError(
+                f"{checkpoint} is of a different fit ({'; '.join(changes)}); --model.pretrained fine-tunes it"
+            )
+        self.model.on_load_checkpoint(stored)
+        if self.model.model.task.names != data.cohort.targets.names:
+            raise InputError(f"{checkpoint} was trained on other labels; --model.pretrained fine-tunes it")
+
+    def _train(self, run: RunFolder, data: ShapeData, start: Any, folds: dict[str, Any]) -> None:
+        options = self.options
+        checkpoint = run.checkpoint if run.checkpoint.exists() and not options.trainer.fast_dev_run else start
+        self._build(data, checkpoint)
+        self._add_configure_optimizers_method_to_model("fit")
+        _say(*training.notes(self.model, data), *([f"Resuming from {checkpoint}."] if checkpoint else []))
+        if options.trainer.fast_dev_run:
+            self.instantiate_trainer(check_val_every_n_epoch=1).fit(self.model, datamodule=data)
+            return
+        callbacks, loggers = (_listed(options.trainer[name]) for name in ("callbacks", "logger"))
+        if options.trainer.enable_progress_bar is not False and not any(
+            isinstance(c, ProgressBar) for c in callbacks
+        ):
+            callbacks.append(StepBar())
+        if options.trainer.logger is not False:
+            loggers.append(make_logger(options.wandb, run, yaml.safe_load(self.resolved)))
+        self.trainer = self.instantiate_trainer(
+            callbacks=[*callbacks, Recorder(run)],
+            logger=loggers or False,
+            default_root_dir=run.path,
+            enable_checkpointing=True,
+        )
+        training.set_length(self.trainer, self.model, data)
+        training.train(self.trainer, self.model, data, run, checkpoint, folds)
+
+    def _judge(self, command: str) -> None:
+        """With the exported best weights, or those of --ckpt_path."""
+        options, data = self.options, self.datamodule
+        run, model = RunFolder(Path(options.out)), load_pretrained(options.ckpt_path or options.out)
+        intake = model.network.intake
+        data.task, data.kind, data.label = (
+            model.task.name,
+            data.kind or intake.table,
+            data.label or intake.label,
+        )
+        try:
+            same = data.fingerprint() == run.state["data"]
+        except InputError:  # too few shapes to split, which is no fault here; any other comes again below
+            same = False
+        if not same:
+            data.judge_with(model.task.names, run.seen())
+        self.model.model = model
+        self.trainer = self.instantiate_trainer(
+            logger=False, enable_progress_bar=False, enable_checkpointing=False, callbacks=[]
+        )
+        (scores,) = getattr(self.trainer, command)(self.model, datamodule=data, verbose=False)
+        if options.verbose:
+            lines = [f"{name}: {value:.6g}" for name, value in scores.items()]
+            _say(f"shapes: {len(self.model.judged)}", *lines, file=sys.stdout)
+
+
+def _listed(value: Any) -> list[Any]:
+    return (
+        []
+        if value is None or isinstance(value, bool)
+        else list(value)
+        if isinstance(value, list)
+        else [value]
+    )

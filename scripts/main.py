@@ -1,0 +1,40 @@
+"""The `shapezoo` command. Each subcommand imports what it needs only when it runs."""
+
+import argparse
+import sys
+from importlib import import_module
+
+# The module of each subcommand, and its line of help.
+COMMANDS = {
+    "demo": ("demo", "train on handwritten digits, predict, and write a report"),
+    "fit": ("fit", "train a model on a folder of shapes or a public set"),
+    "validate": ("fit", "score a run's model on its validation shapes"),
+    "test": ("fit", "score a run's model on its test shapes, or on another folder"),
+    "predict": ("predict", "apply a run's model or a pretrained one to files"),
+    "list": ("catalogue", "show the recipes and the pretrained models"),
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        "shapezoo",
+        description="Learning on curves, graphs, surfaces and point clouds.",
+        epilog="`shapezoo COMMAND --help` lists a command's options.",
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary, add_help=False)
+    command = parser.parse_args(argv[:1]).command
+    try:
+        import_module(f".{COMMANDS[command][0]}", __package__).run(command, argv[1:])
+    except KeyboardInterrupt:
+        return 130
+    except (ValueError, OSError) as error:
+        from ..geometry import InputError
+
+        if not isinstance(error, InputError | OSError):
+            raise
+        print(f"shapezoo {command}: {error}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,112 @@
+"""The run folder: whose it is, and whether its fit is to be started, resumed or left alone."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from ..datamodules import ShapeData
+from ..geometry import InputError, read_table
+from ..geometry.files import write_table
+from ..geometry.files.faults import decoding, reading, writing
+
+FORMAT = 1  # of run.json
+
+# Settings that do not change what is learned. The data is compared by content, and not by where it lies.
+_INCIDENTAL = (
+    "out", "ckpt_path", "wandb.", "data.root", "data.num_workers", "trainer.logger",
+    "trainer.default_root_dir", "trainer.enable_progress_bar", "trainer.enable_model_summary",
+    "trainer.log_every_n_steps",
+)  # fmt: skip
+
+
+class RunFolder:
+    """The files of one fit.
+
+    Attributes:
+        state: The content of `run.json`: the wandb id, a hash of the data and, in the end, the results.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.config, self.checkpoint = path, path / "config.yaml", path / "last.ckpt"
+        self.state: dict[str, Any] = {}
+        if (path / "run.json").exists():
+            with reading(path / "run.json") as file, decoding("a run's JSON"):
+                self.state = json.loads(file.read_bytes())
+                if self.state["format_version"] != FORMAT:
+                    raise InputError("it is from a newer shapezoo: upgrade this one")
+
+    @property
+    def finished(self) -> bool:
+        return "results" in self.state
+
+    @contextmanager
+    def claimed(self, config: str, data: ShapeData) -> Iterator[None]:
+        """Hold the folder for the fit with this YAML config and data. Any other fit's folder is refused."""
+        if (
+            not self.state
+            and self.path.exists()
+            and any(not p.name.startswith(".") for p in self.path.iterdir())
+        ):
+            raise InputError(f"{self.path}: it has other files in it, so give a new or empty folder as --out")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"{self.path}: another fit is running there") from None
+        with lock:
+            self.state = RunFolder(self.path).state
+            if not self.state:
+                self.update(format_version=FORMAT, wandb_id=secrets.token_hex(6), data=data.fingerprint())
+            self._refuse_another(config, data)
+            if not self.config.exists():
+                cohort = data.cohort
+                parts = {row: part for part, rows in data.parts.items() for row in rows}
+                rows = (
+                    {"file": cohort.names[k], "split": parts[k], "key": cohort.keys[k]} for k in sorted(parts)
+                )
+                write_table(self.path / "split.csv", rows)
+                with writing(self.config) as path:
+                    path.write_text(config, "utf-8")
+            yield
+
+    def _refuse_another(self, config: str, data: ShapeData) -> None:
+        changes = []
+        if self.config.exists():
+            with reading(self.config) as file, decoding("YAML"):
+                old, new = _flat(yaml.safe_load(file.read_bytes())), _flat(yaml.safe_load(config))
+            # A setting that only one side has came or went with a release.
+            names = [name for name in new if name in old and not name.startswith(_INCIDENTAL)]
+            changes = [f"{name} is {old[name]}, not {new[name]}" for name in names if old[name] != new[name]]
+        if not changes and self.state["data"] != data.fingerprint():
+            changes = ["its shapes or labels were different"]
+        if changes:
+            raise InputError(f"{self.path} holds a different fit ({'; '.join(changes)}). Give another --out")
+
+    def update(self, **facts: Any) -> None:
+        self.state |= facts
+        with writing(self.path / "run.json") as path:
+            path.write_text(json.dumps(self.state, indent=2) + "\n", "utf-8")
+
+    def seen(self) -> dict[str, str]:
+        """By key, the part that each shape had in the fit. Of two copies, one that was trained on counts."""
+        table = read_table(self.path / "split.csv", expect=["file", "split", "key"])
+        order = ("test", "val", "train")
+        return dict(
+            sorted(zip(table.text("key"), table.text("split"), strict=True), key=lambda p: order.index(p[1]))
+        )
+
+
+def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in config.items():
+        if isinstance(value, dict):
+            flat |= {prefix + name: "set", **_flat(value, f"{prefix}{name}.")}
+        else:
+            flat[(prefix + name).replace("init_args.", "")] = value
+    return flat

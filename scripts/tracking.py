@@ -1,0 +1,95 @@
+"""Logging to Weights & Biases. Nothing leaves the machine unless the user asks."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import numpy as np
+from pytorch_lightning.loggers import WandbLogger
+
+from ..geometry import Shape, write_shape
+from ..geometry.measure import sample
+from .outcome import Outcome
+from .run_folder import RunFolder
+
+
+@dataclass
+class Tracking:
+    """Weights & Biases.
+
+    Args:
+        mode: By default that of WANDB_MODE, and otherwise offline: the run stays in the run folder.
+        project: By default that of WANDB_PROJECT, and otherwise shapezoo.
+        entity: The user or team to log to.
+    """
+
+    mode: Literal["offline", "online", "disabled"] | None = None
+    project: str | None = None
+    entity: str | None = None
+
+
+def sweep_trial() -> str | None:
+    """The run id that a sweep agent gave this process."""
+    return os.environ.get("WANDB_RUN_ID") if "WANDB_SWEEP_ID" in os.environ else None
+
+
+def make_logger(tracking: Tracking, run: RunFolder, config: dict[str, Any]) -> WandbLogger:
+    """The id is the run folder's, so a resumed fit continues its wandb run."""
+    mode = tracking.mode or os.environ.get("WANDB_MODE") or ("online" if sweep_trial() else "offline")
+    if mode != "online":
+        os.environ["WANDB_ERROR_REPORTING"] = "false"
+        os.environ.setdefault("WANDB_SILENT", "true")
+    # Tables wait there until they are synced, so they have to move with the run.
+    os.environ.setdefault("WANDB_DATA_DIR", str(run.path.resolve() / "wandb"))
+    logger = WandbLogger(
+        name=run.path.resolve().name,
+        save_dir=run.path,
+        id=sweep_trial() or run.state.get("wandb_id"),
+        project=tracking.project or os.environ.get("WANDB_PROJECT", "shapezoo"),
+        entity=tracking.entity,
+        mode=mode,
+        resume="allow" if mode == "online" else None,
+        config=config,
+    )
+    logger._wandb_init.pop("anonymous", None)  # Lightning passes it, and wandb warns that it is obsolete
+    return logger
+
+
+def log_outcome(logger: WandbLogger, outcome: Outcome, figures: dict[str, bytes]) -> None:
+    """The scores, the figures, the confusion matrix as a chart, and a few shapes that turn."""
+    import wandb
+
+    run = logger.experiment
+    run.summary.update({f"{name}/{key}": v for name, row in outcome.scores.items() for key, v in row.items()})
+    with TemporaryDirectory() as folder:
+        media: dict[str, Any] = {}
+        for number, (title, png) in enumerate(figures.items()):
+            Path(folder, f"{number}.png").write_bytes(png)
+            media[f"figures/{title.split()[0].strip(',').lower()}"] = wandb.Image(
+                f"{folder}/{number}.png", caption=title
+            )
+        if classes := getattr(outcome.model.task, "classes", None):
+            truths, guesses = [
+                list(map(classes.index, labels)) for labels in (outcome.truths, outcome.predictions)
+            ]
+            media["confusion_matrix"] = wandb.plot.confusion_matrix(None, truths, guesses, classes)
+        shown = {
+            "shapes": outcome.shapes[:4],
+            "reconstructions": outcome.predictions[:4] * outcome.model.task.makes_shapes,
+        }
+        for name, shapes in shown.items():
+            if shapes:
+                media[name] = [
+                    wandb.Object3D(_solid(s, Path(folder, f"{name}{k}.obj"))) for k, s in enumerate(shapes)
+                ]
+        run.log(media)
+
+
+def _solid(shape: Shape, path: Path) -> Any:
+    """wandb shows OBJ surfaces and N×3 arrays, and no lines."""
+    if shape.kind == "surface" and shape.n_atoms <= 50_000:
+        write_shape(path, shape)
+        return str(path)
+    return np.pad(sample(shape, 2048).points, [(0, 0), (0, 1)])[:, :3]

@@ -1,0 +1,102 @@
+"""One fit, from a claimed run folder to its exported model and report."""
+
+import math
+from copy import deepcopy
+from typing import Any
+
+from pytorch_lightning import Trainer
+from pytorch_lightning.loggers import WandbLogger
+
+from ..datamodules import ShapeData
+from ..geometry.files import write_table
+from ..models.module import ShapeModule
+from ..models.storage import save_model
+from .callbacks import Recorder
+from .outcome import Outcome
+from .run_folder import RunFolder
+
+_VALIDATIONS = 16  # in a fit, unless the user says how often
+
+
+def set_length(trainer: Trainer, module: ShapeModule, data: ShapeData) -> None:
+    """Settle the number of epochs and of validations, where the user has left them open."""
+    batches = math.ceil(len(data.parts["train"]) / (data.batch_size * trainer.world_size))
+    if trainer.max_epochs is None:
+        trainer.fit_loop.max_epochs = module.epochs(batches)
+    if trainer.check_val_every_n_epoch == 0:
+        limits = [limit for limit in (trainer.max_epochs, trainer.max_steps / batches) if limit and limit > 0]
+        trainer.check_val_every_n_epoch = math.ceil(
+            min(limits, default=module.epochs(batches)) / _VALIDATIONS
+        )
+
+
+def notes(module: ShapeModule, data: ShapeData) -> list[str]:
+    """What was decided from the data."""
+    intake, task, args = data.cohort.intake, module.model.task, module.model.network.args
+    train, val, test = (len(data.parts[part]) for part in ("train", "val", "test"))
+    poses = {
+        "given": "Shapes are taken as they lie",
+        "rigid": "Rotations are ignored",
+        "mirror": "Rotations and reflections are ignored",
+    }
+    return [
+        *data.cohort.notes,
+        f"{intake.dim}D {intake.kind}s: {train} to train on, {val} to validate and {test} to test.",
+        f"Task: {task}.",
+        *([f"{poses[args['pose']]} (--model.pose overrides it)."] if "pose" in args else []),
+    ]
+
+
+def train(
+    trainer: Trainer,
+    module: ShapeModule,
+    data: ShapeData,
+    run: RunFolder,
+    checkpoint: Any,
+    folds: dict[str, Any],
+) -> None:
+    """Fit, judge the best weights, and write the results. Every rank takes part, and the first one writes."""
+    recorder = next(callback for callback in trainer.checkpoint_callbacks if isinstance(callback, Recorder))
+    trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+    if recorder.count:  # the last steps came after the last validation
+        trainer.validate(module, datamodule=data, verbose=False)
+    recorder.save(trainer)
+
+    model = module.export()
+    module.model = deepcopy(model)
+    part = "test" if len(data.parts["test"]) else "val"
+    (scores,) = (trainer.test if part == "test" else trainer.validate)(module, datamodule=data, verbose=False)
+    if not trainer.is_global_zero:
+        return
+
+    from .plots import figures
+    from .report import write_report
+    from .tracking import log_outcome
+
+    outcome = Outcome.of(model, data, part, module.judged)
+    model.about |= {"part": part, "shapes": len(outcome.names), "scores": outcome.scores[model.network.name]}
+    model.about["scores"] = {
+        name: value for name, value in model.about["scores"].items() if math.isfinite(value)
+    }
+    save_model(model, run.path)
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    results = {
+        "part": part,
+        "scores": outcome.scores,
+        "folds": folds,
+        "parameters": parameters,
+        "seconds": recorder.seconds,
+    }
+    recorder.write_metrics({"step": model.about.get("step"), **scores})
+    columns = (model.task.judgement(*pair) for pair in zip(outcome.predictions, outcome.truths, strict=True))
+    write_table(
+        run.path / f"{part}.csv",
+        ({"file": name, **row} for name, row in zip(outcome.names, columns, strict=True)),
+    )
+    pictures = figures(outcome, recorder.history)
+    write_report(run.path / "report.html", outcome, results, pictures, notes(module, data))
+    for logger in trainer.loggers:
+        if isinstance(logger, WandbLogger):
+            log_outcome(logger, outcome, pictures)
+            logger.experiment.finish()
+    run.update(results=results)
