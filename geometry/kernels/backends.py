@@ -13,7 +13,7 @@ from .problem import Problem, Reduced
 
 Backend = Literal["auto", "numba", "triton", "keops", "dense"]
 
-_PREFERRED = {"cpu": ("numba",), "cuda": ("keops", "triton")}  # by "auto", which ends with "dense"
+_PREFERRED = {"cpu": ("numba",), "cuda": ("triton", "keops")}  # by "auto", which ends with "dense"
 _CHANNELS = 32  # of b in one pass: compiled backends unroll their loops over them
 _MOST_DIMENSIONS = {"numba": 256, "keops": 256, "triton": 32}  # likewise; more is slow to compile or spills
 
