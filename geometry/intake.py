@@ -13,6 +13,8 @@ from .measure import Sample, sample
 from .shape import Kind, Shape
 from .topology import outward
 
+_MOST_DIMENSIONS, _MOST_ATOMS = 256, 65_536
+
 
 def form(shape: Shape) -> tuple[Kind, int, bool]:
     """The kind and dimension of a shape, or of a domain's boundary, and whether it would fit in 2D."""
@@ -42,6 +44,12 @@ class Intake:
     table: TableKind
     label: list[int] | None
     atoms: int
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.dim <= _MOST_DIMENSIONS and 1 <= self.atoms <= _MOST_ATOMS):
+            raise InputError(
+                f"the limits are {_MOST_DIMENSIONS} dimensions and {_MOST_ATOMS} atoms, not {self}"
+            )
 
     @classmethod
     def commonest(

@@ -57,6 +57,8 @@ def standard_cells(shape: Shape) -> Cells:
     origin, k = corners[0, 0], corners.shape[1]
     corners = corners - origin
     vectors = np.ones((len(corners), 1)) if k == 1 else atoms(torch.from_numpy(corners))[1].numpy()
+    if shape.cells is not None:  # in an order that a flip does not change
+        corners = points.take(np.sort(shape.cells.numpy(), 1), 0) - origin
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     masses = lengths * shape.factors().detach().numpy()
     if not masses.any():

@@ -36,12 +36,12 @@ def quadrature(shape: Shape, least: int, most: int) -> Sample:
     return Sample(points, directions, weights, centre, radius, float(total))
 
 
-def fewer(atoms: Atoms, most: int) -> Atoms:
-    """About `most` atoms of each quadrature, picked by the same comb."""
+def fewer(atoms: Atoms, most: int, count: int) -> Atoms:
+    """Of each quadrature with more than `most` atoms, about `count`, picked by the same comb."""
     samples = []
     for row in zip(*(part.numpy() for part in atoms), strict=True):
         weights = row[2][row[2] > 0].astype(float)
-        weights = _comb(weights / weights.sum(), most // 2) if len(weights) > most else weights
+        weights = _comb(weights / weights.sum(), count // 2) if len(weights) > most else weights
         kept = np.flatnonzero(weights)
         samples.append(Sample(row[0][kept], row[1][kept], weights[kept].astype(np.float32), *row[3:]))
     return Atoms.stack(samples)

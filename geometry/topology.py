@@ -22,21 +22,20 @@ def components(pairs: np.ndarray, count: int) -> np.ndarray:
 
 
 def welded(shape: Shape) -> Shape:
-    """A curve or surface with one vertex for each place, and none that is unused."""
+    """A curve or surface with one vertex for each place, in their old order, and none that is unused."""
     assert shape.cells is not None
     points, cells = shape.points.detach().cpu().numpy(), shape.cells.cpu().numpy()
     used = np.flatnonzero(np.bincount(cells.ravel()))
     order = used[np.lexsort(points[used].T)]
     new = np.r_[True, (np.diff(points[order], axis=0) != 0).any(1)]
+    firsts, ranks = np.unique(order[new], return_inverse=True)  # the sort is stable, so these came first
     numbers = np.zeros(len(points), int)
-    numbers[order] = np.cumsum(new) - 1
+    numbers[order] = ranks[np.cumsum(new) - 1]
     cells = numbers[cells]
     kept = (cells != np.roll(cells, 1, 1)).all(1)
     if not kept.any():
         raise InputError("the shape is empty: all its cells have collapsed")
-    return Shape(
-        points[order[new]], cells[kept], None if shape.weights is None else shape.weights.cpu()[kept]
-    )
+    return Shape(points[firsts], cells[kept], None if shape.weights is None else shape.weights.cpu()[kept])
 
 
 def signature(shape: Shape) -> tuple[int, int]:

@@ -21,7 +21,7 @@ class VarifoldPairs(ShapeModule):
         head: The width of the head; 0 makes it linear.
         atoms: Of each shape in a training step.
         anchors: How many of those get features.
-        distortion: The deviation of the random linear maps in training. By default 0 for regression.
+        distortion: The strength of the random smooth maps in training. By default 0 for regression.
         dropout: In the head. By default 0 for regression.
     """
 
@@ -35,13 +35,14 @@ class VarifoldPairs(ShapeModule):
         width: int = 96,
         features: int = 256,
         head: int = 128,
-        atoms: int = 512,
+        atoms: int = 256,
         anchors: int = 16,
         distortion: float | Auto = "auto",
         dropout: float | Auto = "auto",
+        steps: int = 2000,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(steps=steps, **kwargs)
 
 
 class SVarM(ShapeModule):
@@ -111,9 +112,10 @@ class VariGrad(ShapeModule):
         atoms: int = 256,
         distortion: float | Auto = "auto",
         dropout: float | Auto = "auto",
+        steps: int = 2000,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(steps=steps, **kwargs)
 
 
 class VariGradAutoencoder(ShapeModule):
@@ -152,9 +154,9 @@ class VariGradAutoencoder(ShapeModule):
         modes: int = 128,
         atoms: int = 512,
         distortion: float = 0.06,
-        lr: float = 5e-3,
+        lr: float = 2e-2,
         weight_decay: float = 0.01,
-        steps: int = 1200,
+        steps: int = 800,
         **kwargs: Any,
     ) -> None:
         super().__init__(lr=lr, weight_decay=weight_decay, steps=steps, **kwargs)

@@ -43,16 +43,20 @@ def baselines(
     """
     if isinstance(model.network, AutoencoderNetwork):
         return {"mean shape": _mean_shape(model, model.network, examples, train, test)}
-    found = descriptors(examples.atoms, examples.shape, model.network.intake.kind)
-    best = min(
-        (tuned(*item, examples.targets, folds, train, test) for item in found.items()), key=lambda t: t.error
-    )
+    best = classical(examples, model.network.intake.kind, folds, train, test)
     by_size = tuned("size", sizes(examples.atoms), examples.targets, folds, train, test)
     named = {f"classical ({best.name})": best, "size only": by_size}
     return {
         name: [model.task.truth(value, None) for value in result.predictions]
         for name, result in named.items()
     }
+
+
+def classical(examples: Examples, kind: str, folds: list[Fold], train: np.ndarray, test: np.ndarray) -> Tuned:
+    """The descriptor and learner that do best on `folds`."""
+    found = descriptors(examples.atoms, examples.shape, kind)
+    results = (tuned(name, values, examples.targets, folds, train, test) for name, values in found.items())
+    return min(results, key=lambda result: result.error)
 
 
 def tuned(

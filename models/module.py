@@ -51,7 +51,7 @@ class ShapeModule(LightningModule):
     tasks: ClassVar[tuple[str, ...]] = ("classify", "regress")
 
     def __init__(
-        self, lr: float = 1e-2, weight_decay: float = 0.05, steps: int = 3000, pretrained: str | None = None
+        self, lr: float = 1e-2, weight_decay: float = 0.05, steps: int = 4000, pretrained: str | None = None
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
@@ -139,7 +139,11 @@ class ShapeModule(LightningModule):
         return loss
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
-        """Judge the shapes just as `Model.predict` would see them."""
+        """Judge the shapes just as `Model.predict` would see them, and so in full precision."""
+        with torch.autocast(self.device.type, enabled=False):
+            self._judge(batch)
+
+    def _judge(self, batch: Any) -> None:
         network, task, cohort = self.model.network, self.model.task, self.data.cohort
         for targets, rows in zip(batch[1].split(BATCH), batch[2].split(BATCH), strict=True):
             shapes = {row: cohort.shape(row) for row in rows.tolist()}
@@ -150,7 +154,7 @@ class ShapeModule(LightningModule):
                 self._samples |= samples
             atoms = Atoms.stack(list(samples.values()))
             view = network.view(atoms).to(self.device)
-            outputs = self(view).float()
+            outputs = self(view)
             losses = task.losses(network, outputs, view, task.encoded(targets).to(self.device)).tolist()
             truths = map(task.truth, targets.numpy(), shapes.values())
             self.judged |= zip(

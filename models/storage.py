@@ -24,7 +24,6 @@ from .networks.base import load_tensors
 from .tasks import TASKS
 
 FORMAT = 1  # of model.json, and of the same description inside a checkpoint
-_LARGEST = 2**14  # of any size in a description
 
 
 def describe(model: Model) -> dict[str, Any]:
@@ -56,8 +55,6 @@ def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
             description["preprocessing"],
             dict(description["task"]),
         )
-        if any(isinstance(size, int) and size > _LARGEST for size in [*arguments.values(), *intake.values()]):
-            raise InputError(f"it has a size above the limit of {_LARGEST}")
         task = TASKS[settings.pop("name")](**settings)
         with torch.device("meta"):  # nothing is allocated until the tensors are known to fit
             network = NETWORKS[description["architecture"]](Intake(**intake), len(task.names), **arguments)
@@ -85,7 +82,7 @@ def _blaming(fault: str) -> Iterator[None]:
 
 
 def save_model(model: Model, folder: PathLike) -> None:
-    """Write the pair of files. The description comes last and has the tensors' hash, so no half pair loads."""
+    """Write the pair of files. The description comes last and has the tensors' hash, so the two match."""
     weights = safetensors.torch.save(
         {name: t.detach().cpu().contiguous() for name, t in model.state_dict().items()}
     )

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from . import training
 from .callbacks import Recorder, StepBar
 from .outcome import summary
 from .run_folder import RunFolder
-from .tracking import Tracking, make_logger, sweep_trial
+from .tracking import Tracking, sweep_trial, tracked
 
 _TRAINER = {
     "check_val_every_n_epoch": 0,
@@ -220,16 +220,19 @@ class ShapeCLI(LightningCLI):
             isinstance(c, ProgressBar) for c in callbacks
         ):
             callbacks.append(StepBar())
-        if options.trainer.logger is not False:
-            loggers.append(make_logger(options.wandb, run, yaml.safe_load(self.resolved)))
-        self.trainer = self.instantiate_trainer(
-            callbacks=[*callbacks, Recorder(run)],
-            logger=loggers or False,
-            default_root_dir=run.path,
-            enable_checkpointing=True,
-        )
-        training.set_length(self.trainer, self.model, data)
-        training.train(self.trainer, self.model, data, run, checkpoint, folds)
+        with ExitStack() as stack:
+            if options.trainer.logger is not False:
+                loggers.append(
+                    stack.enter_context(tracked(options.wandb, run, yaml.safe_load(self.resolved)))
+                )
+            self.trainer = self.instantiate_trainer(
+                callbacks=[*callbacks, Recorder(run)],
+                logger=loggers or False,
+                default_root_dir=run.path,
+                enable_checkpointing=True,
+            )
+            training.set_length(self.trainer, self.model, data)
+            training.train(self.trainer, self.model, data, run, checkpoint, folds)
 
     def _judge(self, command: str) -> None:
         """With the exported best weights, or those of --ckpt_path."""

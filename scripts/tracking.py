@@ -1,6 +1,8 @@
 """Logging to Weights & Biases. Nothing leaves the machine unless the user asks."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from pytorch_lightning.loggers import WandbLogger
 
-from ..geometry import Shape, write_shape
+from ..geometry import InputError, Shape, write_shape
 from ..geometry.measure import sample
 from .outcome import Outcome
 from .run_folder import RunFolder
@@ -35,14 +37,17 @@ def sweep_trial() -> str | None:
     return os.environ.get("WANDB_RUN_ID") if "WANDB_SWEEP_ID" in os.environ else None
 
 
-def make_logger(tracking: Tracking, run: RunFolder, config: dict[str, Any]) -> WandbLogger:
-    """The id is the run folder's, so a resumed fit continues its wandb run."""
+@contextmanager
+def tracked(tracking: Tracking, run: RunFolder, config: dict[str, Any]) -> Iterator[WandbLogger]:
+    """A logger with the run folder's id, so that a resumed fit continues its wandb run."""
+    import wandb
+
     mode = tracking.mode or os.environ.get("WANDB_MODE") or ("online" if sweep_trial() else "offline")
-    if mode != "online":
-        os.environ["WANDB_ERROR_REPORTING"] = "false"
-        os.environ.setdefault("WANDB_SILENT", "true")
-    # Tables wait there until they are synced, so they have to move with the run.
-    os.environ.setdefault("WANDB_DATA_DIR", str(run.path.resolve() / "wandb"))
+    # Tables wait in the data folder until they are synced, so it has to move with the run.
+    settings = {"WANDB_DATA_DIR": str(run.path.resolve() / "wandb")}
+    settings |= {} if mode == "online" else {"WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
+    added = {name: value for name, value in settings.items() if name not in os.environ}
+    os.environ.update(added)
     logger = WandbLogger(
         name=run.path.resolve().name,
         save_dir=run.path,
@@ -54,7 +59,14 @@ def make_logger(tracking: Tracking, run: RunFolder, config: dict[str, Any]) -> W
         config=config,
     )
     logger._wandb_init.pop("anonymous", None)  # Lightning passes it, and wandb warns that it is obsolete
-    return logger
+    try:
+        yield logger
+    except wandb.Error as error:
+        raise InputError(f"wandb: {error}") from None
+    finally:
+        wandb.teardown(exit_code=int(not run.finished))
+        for name in added:
+            del os.environ[name]
 
 
 def log_outcome(logger: WandbLogger, outcome: Outcome, figures: dict[str, bytes]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.spatial import ConvexHull
 
-from shapezoo.geometry import Shape
+from shapezoo.geometry import Shape, write_shape
 
 
 def circle(n=200, radius=1.0, lobes=0, depth=0.3, phase=0.0):
@@ -34,3 +34,55 @@ def flipped(shape, share=1.0):
 def renumbered(shape):
     order = torch.randperm(len(shape.points))
     return Shape(shape.points[order], order.argsort()[shape.cells][torch.randperm(len(shape.cells))])
+
+
+def rotation(dim):
+    from scipy.stats import special_ortho_group
+
+    return torch.from_numpy(special_ortho_group.rvs(dim, random_state=int(torch.randint(2**31, ()))))
+
+
+def moved(shape, scale=1.0):
+    """Turned and shifted at random."""
+    points = shape.points.double() @ rotation(shape.dim) * scale + torch.randn(shape.dim)
+    return shape.with_points(points.to(shape.points.dtype))
+
+
+def example(kind, label):
+    """A random shape of one of two or three classes that are easy to tell apart."""
+    noise = 1 + 0.1 * torch.rand(()).item()
+    count = int(torch.randint(50, 90, ()))
+    if kind == "surface":
+        return sphere(count, [(1, 1, noise), (1, 1, 2.5 * noise), (2.5, 2.5 * noise, 1)][label])
+    curve = circle(count, lobes=2 + label, depth=0.3 * noise)
+    if kind == "cloud":
+        return Shape(curve.points)
+    if kind == "space curve":
+        return Shape(torch.cat([curve.points, curve.points[:, :1] ** 2], 1), curve.cells)
+    if kind == "graph":
+        spokes = torch.tensor([[count, 0], [count // 2, count], [count, count // 4]])
+        return Shape(torch.cat([curve.points, torch.zeros(1, 2)]), torch.cat([curve.cells, spokes]))
+    return curve
+
+
+def write_folder(root, kind="curve", suffix=".csv", count=24, classes=("oak", "NA", "007")):
+    """Shape files and a labels.csv, which also has the column `length`."""
+    rows = ["file,label,length"]
+    for k in range(count):
+        shape, scale = example(kind, k % len(classes)), 1 + k / count
+        write_shape(root / f"s{k:02}{suffix}", shape.with_points(shape.points * scale))
+        rows.append(f"s{k:02}{suffix},{classes[k % len(classes)]},{1000 + 50 * scale:.3f}")
+    (root / "labels.csv").write_text("\n".join(rows) + "\n")
+    return root
+
+
+def lumpy(kind, count):
+    """A closed curve or surface with no symmetry."""
+    shape = sphere(count, (1, 1.5, 2)) if kind == "surface" else circle(count, lobes=3)
+    return shape.with_points(shape.points + 0.3 * (2 * shape.points.roll(1, 1) + 1).sin()).to(torch.float32)
+
+
+def pinned_outputs(model):
+    """Up to 40 of the network's outputs on one fixed shape."""
+    (result,) = model.run([model.sample(lumpy(model.network.intake.kind, 200))])
+    return [round(value, 5) for value in result.output.flatten()[:40].tolist()]

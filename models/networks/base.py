@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, get_args
 
 import torch
 from torch import Tensor, nn
 
 from ...geometry import InputError, Shape
 from ...geometry.batch import Atoms
+from ...geometry.frames import Pose
 from ...geometry.intake import Intake
 from ...geometry.measure import Sample, sample
 
+_LARGEST = 4096  # of any size among the arguments
 _FREE = ("size", "atoms", "anchors", "distortion", "dropout", "stiffness", "loss_sigmas")
 
 
@@ -65,6 +67,7 @@ class Network(nn.Module):
 
     def __init__(self, intake: Intake, outputs: int, **args: Any) -> None:
         super().__init__()
+        _check(args)
         self.intake, self.outputs, self.args = intake, outputs, args
 
     @classmethod
@@ -126,6 +129,21 @@ class Network(nn.Module):
 
     def forward(self, view: View) -> Tensor:
         return self.decode(self.embed(view), view)
+
+
+def _check(args: dict[str, Any]) -> None:
+    for name, value in args.items():
+        if name == "pose":
+            valid, needed = value in get_args(Pose), f"one of {', '.join(get_args(Pose))}"
+        elif name.endswith("sigmas"):
+            valid, needed = len(value) > 0 and min(value) > 0, "positive numbers"
+        elif name in ("distortion", "dropout"):
+            valid, needed = 0 <= value < 1, "from 0 to below 1"
+        else:
+            least = 0 if isinstance(value, bool) or name in ("head", "layers", "stiffness") else 1
+            valid, needed = least <= value <= _LARGEST, f"from {least} to the limit of {_LARGEST}"
+        if not valid:
+            raise InputError(f"{name} must be {needed}, not {value!r}")
 
 
 def load_tensors(module: nn.Module, tensors: dict[str, Tensor]) -> None:

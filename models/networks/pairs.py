@@ -48,7 +48,7 @@ class PairsNetwork(Encoder):
 
     @classmethod
     def settle(cls, training: Training, args: dict[str, Any]) -> dict[str, Any]:
-        args = gentle_unless_classifying(training, args, distortion=0.05, dropout=0.1)
+        args = gentle_unless_classifying(training, args, distortion=0.04, dropout=0.1)
         if args["closed"] != "auto":
             return args
         closed = [is_closed(training.shape(row)) for row in training.some(50).tolist()]
@@ -62,25 +62,25 @@ class PairsNetwork(Encoder):
 
     def sample(self, shape: Shape) -> Sample:
         shape = outward(shape) if self.args["closed"] else shape
-        return quadrature(shape, *((384, 4096) if self.intake.kind == "curve" else (1024, 2048)))
+        return quadrature(shape, *((384, 4096) if self.intake.kind == "curve" else (512, 2048)))
 
     def view(self, atoms: Atoms) -> View:
         if self.training:
             atoms = atoms.thinned(self.args["atoms"]).warped(
-                self.intake.kind, self.args["distortion"], self.args["bend"]
+                self.intake.kind, self.args["distortion"], self.args["distortion"]
             )
         atoms = with_normals(atoms, self.intake.kind)
         if self.training:
             anchors = atoms.thinned(self.args["anchors"])
         else:
-            anchors = atoms if self.intake.kind == "curve" else fewer(atoms, 512)
+            anchors = atoms if self.intake.kind == "curve" else fewer(atoms, 1536, 512)
         counts = histograms(anchors, atoms, self.args["handed"])
         if not self.args["closed"]:
             # With no outside, a partner counts both ways round, and so does the anchor.
             counts = (counts + counts.flip(5, 6)) / 2
             counts = torch.cat([counts, counts.flip(4, 6)], 1)
             anchors = anchors.taken(torch.arange(anchors.weights.shape[1]).repeat(len(counts), 2))
-        return View.of(anchors, counts.flatten(2).add_(self.args["floor"]).sqrt_())
+        return View.of(anchors, counts.flatten(2).add_(1e-4).sqrt_())
 
     def features(self, view: View) -> Tensor:
         return view.weights[:, None] @ self.atom((view.extra - self.mean) / self.deviation)

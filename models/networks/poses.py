@@ -46,7 +46,7 @@ class FramedEncoder(Encoder):
 
     @classmethod
     def settle(cls, training: Training, args: dict[str, Any]) -> dict[str, Any]:
-        args = gentle_unless_classifying(training, args, distortion=0.06, dropout=0.1)
+        args = gentle_unless_classifying(training, args, distortion=0.05, dropout=0.1)
         return args | {"pose": choose_pose(training)} if args["pose"] == "auto" else args
 
     def view(self, atoms: Atoms) -> View:

@@ -24,7 +24,7 @@ class SVarMNetwork(FramedEncoder):
     def __init__(self, intake: Intake, outputs: int, **args: Any) -> None:
         super().__init__(intake, outputs, **args)
         width, directions = args["width"], 1 if intake.kind == "cloud" else intake.dim
-        first = nn.Linear(3 * intake.dim + directions * (directions + 1) // 2 + 3, width)
+        first = nn.Linear(2 * intake.dim + directions * (directions + 3) // 2 + 3, width)
         nn.init.normal_(first.weight, std=first.in_features**-0.5)
         nn.init.normal_(first.bias, std=0.5)
         self.omega = nn.Sequential(

@@ -1,0 +1,4 @@
+model:
+  class_path: shapezoo.models.VarifoldPairs
+data:
+  name: cells
