@@ -58,7 +58,7 @@ def surface_times(source, target, rounds):
         keops_peer.keops_loss(SIGMA),
     )
     assert error(loss(source, target), fixed(points, source.cells)) < 1e-4
-    others = itertools.cycle([target.with_points(target.points + k / 1000) for k in range(200)])
+    others = itertools.cycle([target.with_points(target.points * (1 + k / 1e4)) for k in range(200)])
     times = seconds(
         lambda: torch.autograd.grad(loss(source, target), points),
         lambda: torch.autograd.grad(fixed(points, source.cells), points),
@@ -75,7 +75,7 @@ def curves():
     shapes = [read_shape(path, kind="closed").to(torch.float32) for path in paths]
     sources, loss = shapes[:64], VarifoldLoss(40.0)
     leaves = [shape.points.requires_grad_() for shape in sources]
-    batches = itertools.cycle([[s.with_points(s.points + k / 100) for s in shapes[64:]] for k in range(200)])
+    batches = itertools.cycle([[s.with_points(s.points * (1 + k / 1e4)) for s in shapes[64:]] for k in range(200)])
     sizes = [shape.n_atoms for shape in shapes]
     keops = keops_peer.keops_batch_loss(40.0, sizes[:64], sizes[64:])
 

@@ -8,14 +8,17 @@ import numpy as np
 Vector = tuple[float, float, float]
 
 _compile = numba.njit(cache=True, nogil=True, error_model="numpy")
+# Without reference counts on the arrays that are passed, which would cost more than the arithmetic.
+_inline = numba.njit(_nrt=False, forceinline=True, error_model="numpy")
 
 
 def counts(sizes: tuple[int, ...]) -> np.ndarray:
     return np.array(sizes, np.int64)
 
 
-@_compile
-def _row(array: np.ndarray, i: int) -> Vector:
+@_inline
+def _row(array: np.ndarray, row: int) -> Vector:
+    i = np.uint64(row)  # which spares the test for a negative index
     return (
         np.float64(array[i, 0]),
         np.float64(array[i, 1]),
@@ -23,22 +26,40 @@ def _row(array: np.ndarray, i: int) -> Vector:
     )
 
 
-@_compile
+@_inline
+def _put(array: np.ndarray, row: int, value: Vector) -> None:
+    i = np.uint64(row)
+    array[i, 0], array[i, 1] = value[0], value[1]
+    if array.shape[1] > 2:
+        array[i, 2] = value[2]
+
+
+@_inline
 def _mix(s: float, u: Vector, t: float, v: Vector) -> Vector:
     return s * u[0] + t * v[0], s * u[1] + t * v[1], s * u[2] + t * v[2]
 
 
-@_compile
+@_inline
+def _scaled(s: float, u: Vector) -> Vector:
+    return s * u[0], s * u[1], s * u[2]
+
+
+@_inline
+def _add(array: np.ndarray, i: int, value: Vector, unit: float) -> None:
+    _put(array, i, _mix(1.0, _row(array, i), 1 / unit, value))
+
+
+@_inline
 def _dot(u: Vector, v: Vector) -> float:
     return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
 
 
-@_compile
+@_inline
 def _half_cross(u: Vector, v: Vector) -> Vector:
     return (u[1] * v[2] - u[2] * v[1]) / 2, (u[2] * v[0] - u[0] * v[2]) / 2, (u[0] * v[1] - u[1] * v[0]) / 2
 
 
-@_compile
+@_inline
 def _cell(
     points: np.ndarray, cells: np.ndarray, i: int, unit: float
 ) -> tuple[Vector, Vector, Vector, Vector]:
@@ -73,9 +94,8 @@ def forward(
             first, edge, other, vector = _cell(points, cells, i, unit)
             centre = _mix(1.0, _mix(1 / unit, first, -1 / unit, origin), 1.0, _mix(share, edge, share, other))
             factor = 1 / math.sqrt(max(math.sqrt(_dot(vector, vector)), floor)) if rooted else 1.0
-            for k in range(points.shape[1]):
-                centres[i, k] = centre[k]
-                vectors[i, k] = vector[k] * factor
+            _put(centres, i, centre)
+            _put(vectors, i, _scaled(factor, vector))
         start += size
     return centres, vectors
 
@@ -104,9 +124,9 @@ def backward(
             of_edge, of_other = pull, (0.0, 0.0, 0.0)
         else:
             of_edge, of_other = _half_cross(other, pull), _half_cross(pull, edge)
-        of_corners = (_mix(-1.0, of_edge, -1.0, of_other), of_edge, of_other)
-        for corner in range(cells.shape[1]):
-            total = _mix(1 / unit, of_corners[corner], share / unit, _row(of_centres, i))
-            for k in range(points.shape[1]):
-                gradient[cells[i, corner], k] += total[k]
+        spread = _scaled(share, _row(of_centres, i))
+        _add(gradient, cells[i, 0], _mix(1.0, spread, -1.0, _mix(1.0, of_edge, 1.0, of_other)), unit)
+        _add(gradient, cells[i, 1], _mix(1.0, spread, 1.0, of_edge), unit)
+        if cells.shape[1] == 3:
+            _add(gradient, cells[i, 2], _mix(1.0, spread, 1.0, of_other), unit)
     return gradient

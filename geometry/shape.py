@@ -109,9 +109,8 @@ class Shape:
         """Graphs count as curves. Triangles in 2D and tetrahedra are a domain."""
         if self.cells is None:
             return "cloud"
-        if self.cells.shape[1] > self.dim:
-            return "domain"
-        return "curve" if self.cells.shape[1] == 2 else "surface"
+        width = self.cells.shape[1]
+        return "curve" if width == 2 else "domain" if width > self.dim else "surface"
 
     def factors(self) -> Tensor:
         """The weights, or what stands for none: 1 for each cell, and 1/N for each point of a cloud."""

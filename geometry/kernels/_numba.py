@@ -3,9 +3,11 @@
 The inner loops are written on LLVM's portable vectors, so their speed does not hang on the auto-vectoriser.
 """
 
+import ctypes
 import math
-from collections.abc import Callable
+import struct
 from functools import cache
+from operator import mul
 from typing import Any
 
 import numba
@@ -14,14 +16,16 @@ import torch
 from llvmlite import ir
 from numba.core import cgutils
 
+from ..errors import InputError
 from .problem import Problem, Reduced
 from .simd import Vectors, intrinsic
-from .threads import on_threads
+from .threads import run_task
 
 _VECTOR_BYTES = 128 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64  # two registers
 _CHUNK = 256  # columns summed in working precision before they join a float64 total
 _ACCUMULATORS = 6  # sums that one loop keeps in registers
-_PAIRS_PER_THREAD = 50_000  # less work than this does not repay waking a thread
+_PAIRS_PER_THREAD = 25_000  # less work than this does not repay waking a thread
+_PAIRS_PER_CLAIM = 30_000  # about so many are taken at a time, so that threads seldom meet
 
 
 def _exp2(vectors: Vectors, exponent: ir.Value) -> ir.Value:
@@ -109,85 +113,100 @@ def _sweep(_: Any, rows: Any, y: Any, b: Any, factor: Any, out: Any, layout: Any
 
 
 @intrinsic
-def _claim(_: Any, counter: Any) -> Any:
-    """Add 1 to counter[0] atomically, and return what it was."""
+def _claim(_: Any, job: Any) -> Any:
+    """Add 1 to job[0] atomically, and return what it was."""
 
     def generate(context: Any, emit: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        array = context.make_array(counter)(context, emit, arguments[0])
-        return emit.atomic_rmw("add", array.data, ir.IntType(64)(1), "monotonic")
+        return emit.atomic_rmw("add", arguments[0], ir.IntType(64)(1), "monotonic")
 
-    return numba.int64(counter), generate
+    return numba.int64(job), generate
+
+
+@intrinsic
+def _pointer(_: Any, address: Any) -> Any:
+    def generate(context: Any, emit: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        return emit.inttoptr(arguments[0], cgutils.voidptr_t)
+
+    return numba.types.voidptr(address), generate
 
 
 @cache
-def _kernel(
-    itemsize: int, dim: int, channels: int, power: int, with_sums: int, with_moments: int
-) -> Callable[..., None]:
-    """Compile the reduction for one layout, or load it from numba's cache."""
-    lanes = _VECTOR_BYTES // itemsize
+def _kernel(itemsize: int, dim: int, channels: int, power: int, with_sums: int, with_moments: int) -> Any:
+    """Compile the reduction for one layout, or load it from numba's cache.
+
+    It is a C function of one pointer, which threads can call without the GIL. That points to 64-bit words:
+    a counter, the exponent's factor, the addresses of x, y, a, b, the sums and the moments, the number of
+    items, their x sizes, and their y sizes.
+    """
+    lanes, dtype = _VECTOR_BYTES // itemsize, np.float32 if itemsize == 4 else np.float64
     n_sums = channels * with_sums
     width = n_sums + dim * with_moments
 
-    def kernel(
-        x: Any, y: Any, a: Any, b: Any, factor: Any, sizes: Any, counter: Any, sums: Any, moments: Any
-    ) -> None:
-        rows = np.empty((dim + channels, lanes), x.dtype)
-        part = np.empty((width, lanes), x.dtype)
+    def kernel(job: Any) -> None:
+        items, factor = job[8], dtype(np.int64(job[1]).view(np.float64))
+        sizes = numba.carray(job, 9 + 2 * items)[9:].reshape(2, items)
+        n, m = sizes[0].sum(), sizes[1].sum()
+        x, y = (
+            numba.carray(_pointer(job[2]), (n, dim), dtype),
+            numba.carray(_pointer(job[3]), (m, dim), dtype),
+        )
+        a = numba.carray(_pointer(job[4]), (n, channels), dtype)
+        b = numba.carray(_pointer(job[5]), (m, channels), dtype)
+        sums = numba.carray(_pointer(job[6]), (n, channels), dtype)
+        moments = numba.carray(_pointer(job[7]), (n, dim), dtype)
+        rows, part = np.empty((dim + channels, lanes), dtype), np.empty((width, lanes), dtype)
         total = np.empty((width, lanes), np.float64)
         item = first_tile = x_start = y_start = 0
+        step = 1 + _PAIRS_PER_CLAIM * items // (lanes * (m + 1))
         while True:
-            tile = _claim(counter)  # threads take tiles as they come free, and no row is shared
-            while item < sizes.shape[1] and (tile - first_tile) * lanes >= sizes[0, item]:
-                first_tile += (sizes[0, item] + lanes - 1) // lanes
-                x_start += sizes[0, item]
-                y_start += sizes[1, item]
-                item += 1
-            if item == sizes.shape[1]:
-                return
-            first = x_start + (tile - first_tile) * lanes
-            last = min(first + lanes, x_start + sizes[0, item]) - 1
-            for lane in range(lanes):
-                i = min(first + lane, last)
-                for k in range(dim):
-                    rows[k, lane] = x[i, k]
-                if power == 2 or with_moments:
-                    for k in range(channels):
-                        rows[dim + k, lane] = a[i, k]
-            total.fill(0.0)
-            y_stop = y_start + sizes[1, item]
-            for start in range(y_start, y_stop, _CHUNK):
-                stop = min(start + _CHUNK, y_stop)
-                layout = (lanes, dim, channels, power, with_sums, with_moments)
-                _sweep(rows, y[start:stop], b[start:stop], factor, part, layout)
-                for k in range(width):
-                    for lane in range(lanes):
-                        total[k, lane] += part[k, lane]
-            for lane in range(last + 1 - first):
-                for k in range(n_sums):
-                    sums[first + lane, k] = total[k, lane]
-                for k in range(width - n_sums):
-                    moments[first + lane, k] = total[n_sums + k, lane]
+            claimed = _claim(job) * step  # threads take tiles as they come free, and no row is shared
+            for tile in range(claimed, claimed + step):
+                while item < items and (tile - first_tile) * lanes >= sizes[0, item]:
+                    first_tile += (sizes[0, item] + lanes - 1) // lanes
+                    x_start += sizes[0, item]
+                    y_start += sizes[1, item]
+                    item += 1
+                if item == items:
+                    return
+                first = x_start + (tile - first_tile) * lanes
+                last = min(first + lanes, x_start + sizes[0, item]) - 1
+                for lane in range(lanes):
+                    i = np.uint64(min(first + lane, last))
+                    for k in range(dim):
+                        rows[k, lane] = x[i, k]
+                    if power == 2 or with_moments:
+                        for k in range(channels):
+                            rows[dim + k, lane] = a[i, k]
+                total.fill(0.0)
+                y_stop = y_start + sizes[1, item]
+                for start in range(y_start, y_stop, _CHUNK):
+                    stop = min(start + _CHUNK, y_stop)
+                    layout = (lanes, dim, channels, power, with_sums, with_moments)
+                    _sweep(rows, y[start:stop], b[start:stop], factor, part, layout)
+                    for k in range(width):
+                        for lane in range(lanes):
+                            total[k, lane] += part[k, lane]
+                for lane in range(last + 1 - first):
+                    for k in range(n_sums):
+                        sums[np.uint64(first + lane), k] = total[k, lane]
+                    for k in range(width - n_sums):
+                        moments[np.uint64(first + lane), k] = total[n_sums + k, lane]
 
     # A cache file of its own for each layout: processes that compile at once then cannot mix them up.
     kernel.__qualname__ = f"kernel_{itemsize}_{lanes}_{dim}_{channels}_{power}_{with_sums}_{with_moments}"
-    matrix = numba.float32[:, ::1] if itemsize == 4 else numba.float64[:, ::1]
-    signature = (*[matrix] * 4, matrix.dtype, numba.int64[:, ::1], numba.int64[::1], matrix, matrix)
-    return numba.njit(signature, nogil=True, cache=True, error_model="numpy")(kernel)
+    return numba.cfunc(numba.void(numba.types.CPointer(numba.int64)), cache=True, error_model="numpy")(kernel)
 
 
 def reduce(problem: Problem) -> Reduced:
     x, y, a, b, sigma, x_sizes, y_sizes, power, with_sums, with_moments = problem
-    sums = x.new_empty(x.shape[0], b.shape[1] * with_sums)
-    moments = x.new_empty(x.shape[0], x.shape[1] * with_moments)
-    kernel = _kernel(x.element_size(), x.shape[1], b.shape[1], power, int(with_sums), int(with_moments))
-    sizes = np.array([x_sizes, y_sizes], np.int64)
-    arguments = (
-        *(tensor.numpy() for tensor in (x, y, b if a is None else a, b)),
-        -math.log2(math.e) / sigma**2,
-        sizes,
-        np.zeros(1, np.int64),
-        sums.numpy(),
-        moments.numpy(),
-    )
-    on_threads(lambda: kernel(*arguments), most=int(sizes[0] @ sizes[1]) // _PAIRS_PER_THREAD)
-    return sums if with_sums else None, moments if with_moments else None
+    (n, dim), channels, items = x.shape, b.shape[1], len(x_sizes)
+    sums = x.new_empty(n, channels) if with_sums else None
+    moments = torch.empty_like(x) if with_moments else None
+    kernel = _kernel(x.element_size(), dim, channels, power, int(with_sums), int(with_moments))
+    addresses = [0 if tensor is None else tensor.data_ptr() for tensor in (x, y, a, b, sums, moments)]
+    if not (addresses[0] and addresses[1] and addresses[3] and (addresses[2] or a is None)):
+        raise InputError("the numba backend needs tensors that hold their data")
+    words = (0, -math.log2(math.e) / sigma**2, *addresses, items, *x_sizes, *y_sizes)
+    job = (ctypes.c_int64 * len(words)).from_buffer_copy(struct.pack(f"qd{len(words) - 2}q", *words))
+    run_task(kernel.ctypes, job, most=sum(map(mul, x_sizes, y_sizes)) // _PAIRS_PER_THREAD)
+    return sums, moments

@@ -47,7 +47,8 @@ def item_totals(values: Tensor, sizes: Sizes) -> Tensor:
     dtype = values.dtype if values.is_mps else torch.float64
     if len(sizes) == 1:
         return values.sum(dtype=dtype).view(1)
-    return _add_rows(values.sum(1, dtype=dtype), sizes)
+    first, *others = values.to(dtype).unbind(1)  # torch is slow to sum over so short a dimension
+    return _add_rows(sum(others, first), sizes)
 
 
 def _add_rows(values: Tensor, sizes: Sizes) -> Tensor:

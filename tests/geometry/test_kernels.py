@@ -143,7 +143,7 @@ from shapezoo.geometry import gauss_sum
 from shapezoo.geometry.kernels import _numba
 x = torch.randn(30_000, 3)
 gauss_sum(x[:2], x, x, 1.0)
-assert _numba._kernel(4, 3, 3, 1, 1, 0).stats.cache_hits
+assert _numba._kernel(4, 3, 3, 1, 1, 0).cache_hits
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 gauss_sum(x, x, x, 1.0)
 grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
