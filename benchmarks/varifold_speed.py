@@ -75,7 +75,8 @@ def curves():
     shapes = [read_shape(path, kind="closed").to(torch.float32) for path in paths]
     sources, loss = shapes[:64], VarifoldLoss(40.0)
     leaves = [shape.points.requires_grad_() for shape in sources]
-    batches = itertools.cycle([[s.with_points(s.points * (1 + k / 1e4)) for s in shapes[64:]] for k in range(200)])
+    scaled = ([s.with_points(s.points * (1 + k / 1e4)) for s in shapes[64:]] for k in range(200))
+    batches = itertools.cycle(list(scaled))
     sizes = [shape.n_atoms for shape in shapes]
     keops = keops_peer.keops_batch_loss(40.0, sizes[:64], sizes[64:])
 

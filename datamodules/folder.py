@@ -1,5 +1,6 @@
 """Read a user's folder of shapes."""
 
+import hashlib
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -11,10 +12,11 @@ from ..geometry import BadFiles, Shape, read_shape
 from ..geometry.cases import Arrays, map_cases
 from ..geometry.files import TableKind, from_points, guess_kind, is_coordinate_table
 from ..geometry.intake import Intake, form
+from ..geometry.shape import Kind
 from .cohort import Cohort, sample_all
 from .listing import Listing
 
-_READERS = 1  # raise it when a change to the readers makes cached shapes stale
+_READERS = 2  # raise it when a change to the readers makes cached shapes stale
 _MEANINGS = {"closed": "closed outlines", "open": "open curves", "cloud": "point clouds"}
 
 
@@ -26,10 +28,11 @@ def read_folder(root: Path, listing: Listing, table: TableKind | None, label: li
     if not paths:
         raise BadFiles(faults)
 
-    forms: list[Any] = []
+    forms, keys = [], []
     votes: Counter[Any] = Counter()
     for arrays in results.values.values():
-        forms.append((*form(_shape(arrays, "cloud")), "guess" in arrays))
+        forms.append((form(_shape(arrays, "cloud")), "guess" in arrays))
+        keys.append(str(arrays["sha256"]))
         votes.update([str(arrays["guess"])] if "guess" in arrays else [])
     if votes and table is None:
         table, count = votes.most_common(1)[0]
@@ -37,9 +40,10 @@ def read_folder(root: Path, listing: Listing, table: TableKind | None, label: li
             f"Coordinate tables are read as {_MEANINGS[table]}, which {count} of {votes.total()} look like "
             "(--data.kind overrides it)."
         )
-    joined = table != "cloud"
-    forms = [("curve" if is_table and joined else kind, dim, flat) for kind, dim, flat, is_table in forms]
-    intake = Intake.commonest(forms, table, label)
+    kind: Kind = "cloud" if table == "cloud" else "curve"
+    intake = Intake.commonest(
+        [f._replace(kind=kind) if is_table else f for f, is_table in forms], table, label
+    )
 
     def shape(k: int) -> Shape:
         return intake.conform(_shape(results.values[paths[k]], intake.table))
@@ -47,7 +51,6 @@ def read_folder(root: Path, listing: Listing, table: TableKind | None, label: li
     atoms = sample_all(intake, {str(path): partial(shape, k) for k, path in enumerate(paths)}, faults)
     assert listing.targets is not None  # or there was a fault
     names = [str(path.relative_to(root) if path.is_relative_to(root) else path) for path in paths]
-    keys = [results.keys[path] for path in paths]
     return Cohort(names, shape, keys, intake, atoms, listing.targets, listing.groups, listing.splits, notes)
 
 
@@ -55,6 +58,7 @@ def _read(path: Path, label: list[int] | None) -> Arrays:
     shape = read_shape(path, kind="cloud", label=label)
     parts = {"points": shape.points, "cells": shape.cells, "weights": shape.weights}
     arrays = {name: part.numpy() for name, part in parts.items() if part is not None}
+    arrays["sha256"] = np.array(hashlib.sha256(path.read_bytes()).hexdigest())
     return arrays | ({"guess": np.array(guess_kind(shape.points))} if is_coordinate_table(path) else {})
 
 

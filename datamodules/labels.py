@@ -10,8 +10,8 @@ from ..geometry.files import Table
 from ..geometry.files.grid import is_number
 from .cohort import Targets, TaskName
 
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
 
 
 def guess_task(labels: Sequence[str]) -> TaskName:
@@ -44,6 +44,6 @@ def read_targets(table: Table, columns: list[str], rows: list[int], task: TaskNa
 
 
 def split_name(text: str) -> str:
-    if text.lower() not in _SPLITS:
+    if text.lower() not in SPLITS:
         raise InputError(f"its split must be train, val or test, not {text!r}")
-    return _SPLITS[text.lower()]
+    return SPLITS[text.lower()]

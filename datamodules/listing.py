@@ -9,7 +9,7 @@ from pathlib import Path
 from ..geometry import InputError, read_table
 from ..geometry.folders import is_label_table, shape_files
 from .cohort import Targets, TaskName
-from .labels import read_targets, split_name
+from .labels import SPLITS, read_targets, split_name
 
 
 @dataclass
@@ -38,28 +38,27 @@ def list_folder(root: Path, columns: list[str], task: TaskName | None) -> Listin
         raise InputError(f"{root}: there are no shape files in it")
     if tables:
         return _from_table(root, tables[0], files, columns, task)
-    inside = [path for path in files if path.parent != root]
-    if task == "deform" or (task is None and not inside):
-        return Listing(files, Targets.none(len(files)))
-    if task == "regress" or not inside or columns != ["label"]:
-        raise InputError(f"{root}: there is no labels.csv, with the columns file and {', '.join(columns)}")
-    return _from_subfolders(root, files, inside)
+    return _from_subfolders(root, files, columns, task)
 
 
-def _from_subfolders(root: Path, files: list[Path], inside: list[Path]) -> Listing:
-    folders = [path.relative_to(root).parts[:-1] for path in inside]
-    listing = Listing(inside, notes=_left_out(len(files) - len(inside), "outside the class folders"))
-    # Both train/oak/1.ply and oak/train/1.ply are common.
-    for level in (0, 1):
-        if all(len(parts) > 1 for parts in folders):
-            try:
-                listing.splits = [split_name(parts[level]) for parts in folders]
-            except InputError:
-                continue
-            folders = [parts[1 - level :] for parts in folders]
+def _from_subfolders(root: Path, files: list[Path], columns: list[str], task: TaskName | None) -> Listing:
+    folders = {path: path.relative_to(root).parts[:-1] for path in files}
+    splits: dict[Path, str] = {}
+    for level in (0, 1):  # both train/oak/1.ply and oak/train/1.ply are common
+        names = {path: parts[level].lower() for path, parts in folders.items() if len(parts) > level}
+        if 2 * sum(name in SPLITS for name in names.values()) > len(folders):
+            splits = {path: SPLITS[name] for path, name in names.items() if name in SPLITS}
+            folders = {path: folders[path][:level] + folders[path][level + 1 :] for path in splits}
             break
-    listing.targets = Targets.classes([parts[0] for parts in folders])
-    return listing
+    classes = {path: parts[0] for path, parts in folders.items() if parts}
+    if task == "deform" or (task is None and not classes):
+        paths, targets = list(folders), Targets.none(len(folders))
+    elif task == "regress" or not classes or columns != ["label"]:
+        raise InputError(f"{root}: there is no labels.csv, with the columns file and {', '.join(columns)}")
+    else:
+        paths, targets = list(classes), Targets.classes(list(classes.values()))
+    notes = _left_out(len(files) - len(paths), "outside the folders of the classes or of the split")
+    return Listing(paths, targets, splits=[splits[path] for path in paths] if splits else None, notes=notes)
 
 
 def _from_table(

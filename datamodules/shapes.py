@@ -67,6 +67,7 @@ class ShapeData(LightningDataModule):
         self.label = [label] if isinstance(label, int) else label
         self.val_share, self.test_share, self.seed = val_share, test_share, seed
         self.batch_size, self.num_workers = batch_size, num_workers
+        self._epoch = 0
 
     @classmethod
     def from_shapes(
@@ -115,13 +116,14 @@ class ShapeData(LightningDataModule):
             copies[-1].parts = parts
         return copies
 
-    def judge_with(self, names: list[str], seen: dict[str, str]) -> None:
+    def judge_with(self, names: list[str], seen: dict[str, str], groups: dict[str, str]) -> None:
         """Make this data, whatever has changed in it, fit to judge a model by.
 
         Args:
             names: The model's classes or quantities.
             seen: By key, the part that each shape had in the model's fit. Only shapes that had none, or
                 were for testing, are tested.
+            groups: The same by group. It counts if the data has any of those shapes, and so is one study.
         """
         cohort, targets = self.cohort, self.cohort.targets
         if targets.task == "classify":
@@ -133,7 +135,9 @@ class ShapeData(LightningDataModule):
             raise InputError(
                 f"the model predicts {', '.join(names)}, and the data has {', '.join(targets.names)}"
             )
-        was = np.array([seen.get(key, "test") for key in cohort.keys])
+        groups = groups if seen.keys() & cohort.keys else {}
+        by_group = (groups.get(group, "test") for group in cohort.groups or [""] * len(cohort.keys))
+        was = np.array(list(map(seen.get, cohort.keys, by_group)))
         test = np.flatnonzero((was == "test") & (np.array(cohort.splits or "test") == "test"))
         self.parts = {"val": np.flatnonzero(was == "val") if "val" in was else test, "test": test}
 
@@ -148,6 +152,13 @@ class ShapeData(LightningDataModule):
             asdict(cohort.intake),
         ]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+    def state_dict(self) -> dict[str, Any]:
+        progress: Any = self.trainer and self.trainer.fit_loop.epoch_progress.current
+        return {"fingerprint": self.fingerprint(), "epoch": progress.processed if progress else 0}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._epoch = state["epoch"]
 
     def train_dataloader(self) -> DataLoader:
         return self._loader("train")
@@ -165,6 +176,7 @@ class ShapeData(LightningDataModule):
         ranks, rank = (self.trainer.world_size, self.trainer.global_rank) if self.trainer else (1, 0)
         # Even for one process: its order follows from the seed and the epoch alone, as resuming needs.
         sampler: Any = DistributedSampler(rows, ranks, rank, shuffle=part == "train", seed=self.seed)
+        sampler.set_epoch(self._epoch)  # workers start on their batches before Lightning sets it
         collate = _Collate(self.cohort)
         return DataLoader(
             rows, self.batch_size, sampler=sampler, collate_fn=collate, num_workers=self.num_workers

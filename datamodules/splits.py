@@ -15,19 +15,20 @@ from .cohort import Cohort, Targets
 def split(cohort: Cohort, val: float, test: float, seed: int) -> dict[str, np.ndarray]:
     """The numbers of the "train", "val" and "test" shapes.
 
-    A split that came with the data stands, and validation is taken from its training part if it has none.
+    A split that came with the data stands, less its `repeats`, and validation is taken from its training
+    part if it has none.
     """
     if not (0 < val < 1 and 0 <= test < 1):
         raise InputError(f"the shares to hold out must lie between 0 and 1, not {val} and {test}")
     strata, groups = _strata(cohort.targets), _groups(cohort)
     parts = np.array(cohort.splits or ["train"] * len(groups), "U5")
     _check_groups(cohort)
+    parts[repeats(cohort)] = ""
 
     def hold_out(name: str, share: float) -> None:
         rows = np.flatnonzero(parts == "train")
-        parts[rows[_held_out(strata[rows], groups[rows], share, seed, cohort.targets.task == "classify")]] = (
-            name
-        )
+        held = _held_out(strata[rows], groups[rows], share, seed, cohort.targets.task == "classify")
+        parts[rows[held]] = name
 
     if cohort.splits is None and test:
         hold_out("test", test)
@@ -73,12 +74,8 @@ def tuning_folds(
 def _k_fold(strata: np.ndarray, groups: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
-        return [
-            rows
-            for _, rows in StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(
-                strata, strata, groups
-            )
-        ]
+        k_fold = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+        return [rows for _, rows in k_fold.split(strata, strata, groups)]
 
 
 def _strata(targets: Targets) -> np.ndarray:
@@ -104,6 +101,13 @@ def _groups(cohort: Cohort) -> np.ndarray:
     return components(links, len(cohort.keys))
 
 
+def repeats(cohort: Cohort) -> list[int]:
+    """The rows of a given split that repeat a shape which is held out further. They take no part."""
+    ranks = [("train", "val", "test").index(part) for part in cohort.splits or []]
+    furthest = dict(sorted(zip(cohort.keys, ranks, strict=False)))
+    return [row for row, rank in enumerate(ranks) if rank < furthest[cohort.keys[row]]]
+
+
 def _check_groups(cohort: Cohort) -> None:
     sides = defaultdict(set)
     for group, part in zip(cohort.groups or [], cohort.splits or [], strict=False):
@@ -127,7 +131,13 @@ def _held_out(
     fraction = max(Fraction(share).limit_denominator(int(most)), Fraction(1, int(most)))
     if fraction == 1:
         return held
-    held[np.concatenate(_k_fold(strata, groups, fraction.denominator, seed)[: fraction.numerator])] = True
+    # The first folds get the largest groups whatever the seed, so it also says where to start, and folds
+    # that a large group has bloated, or left empty, come last.
+    found = _k_fold(strata, groups, fraction.denominator, seed)
+    found = [found[(k + seed) % len(found)] for k in range(len(found))]
+    even = len(groups) / len(found)
+    found.sort(key=lambda rows: (not len(rows), max(abs(len(rows) / even - 1), 0.25)))
+    held[np.concatenate(found[: fraction.numerator])] = True
     if keep_classes:  # a class that is never trained on cannot be predicted
         for stratum in np.setdiff1d(strata, strata[~held]):
             held[groups == groups[strata == stratum][0]] = False

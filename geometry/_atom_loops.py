@@ -9,7 +9,7 @@ Vector = tuple[float, float, float]
 
 _compile = numba.njit(cache=True, nogil=True, error_model="numpy")
 # Without reference counts on the arrays that are passed, which would cost more than the arithmetic.
-_inline = numba.njit(_nrt=False, forceinline=True, error_model="numpy")
+_inline = numba.njit(_nrt=False, forceinline=True, error_model="numpy")  # type: ignore[call-overload]
 
 
 def counts(sizes: tuple[int, ...]) -> np.ndarray:

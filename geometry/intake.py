@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .errors import InputError
 from .files import TableKind, read_shape
@@ -16,15 +17,19 @@ from .topology import outward
 _MOST_DIMENSIONS, _MOST_ATOMS = 256, 65_536
 
 
-def form(shape: Shape) -> tuple[Kind, int, bool]:
-    """The kind and dimension of a shape, or of a domain's boundary, and whether it would fit in 2D."""
+class Form(NamedTuple):
+    """What sort of thing a shape is. A domain counts as its boundary."""
+
+    kind: Kind
+    dim: int
+    flat: bool  # it would fit in 2D, which most formats store with z = 0
+    has_ends: bool
+
+
+def form(shape: Shape) -> Form:
     kind: Kind = shape.kind if shape.kind != "domain" else "curve" if shape.dim == 2 else "surface"
-    # Most formats have no 2D, and store it with z = 0.
-    return (
-        kind,
-        shape.dim,
-        shape.dim == 2 or (kind != "surface" and shape.dim == 3 and not shape.points[:, 2].any()),
-    )
+    flat = shape.dim == 2 or (kind != "surface" and shape.dim == 3 and not shape.points[:, 2].any())
+    return Form(kind, shape.dim, flat, shape.kind == "curve" and shape.n_atoms < len(shape.points))
 
 
 @dataclass(frozen=True)
@@ -54,13 +59,15 @@ class Intake:
     @classmethod
     def commonest(
         cls,
-        forms: Iterable[tuple[Kind, int, bool]],
+        forms: Iterable[Form],
         table: TableKind | None = None,
         label: list[int] | None = None,
     ) -> Intake:
         """For the `form` that most shapes have. The others are then refused by name."""
-        kind, dim = Counter((kind, 2 if flat else dim) for kind, dim, flat in forms).most_common(1)[0][0]
-        table = table or ("cloud" if kind == "cloud" else "closed")
+        forms = list(forms)
+        kind, dim = Counter((f.kind, 2 if f.flat else f.dim) for f in forms).most_common(1)[0][0]
+        mostly_open = 2 * sum(f.has_ends for f in forms) > len(forms)
+        table = table or ("cloud" if kind == "cloud" else "open" if mostly_open else "closed")
         return cls(kind, dim, table, label, atoms=1024 if kind == "curve" else 2048)
 
     def read(self, path: PathLike) -> Shape:
@@ -70,7 +77,7 @@ class Intake:
 
     def conform(self, shape: Shape) -> Shape:
         """The shape as this intake's kind and dimension, if that loses nothing."""
-        kind, dim, flat = form(shape)
+        kind, dim, flat, _ = form(shape)
         if kind != self.kind or not (dim == self.dim or (flat and self.dim == 2)):
             mixed = "dimensions" if dim != self.dim else "kinds"
             raise InputError(f"mixed {mixed}: a {dim}D {kind}, where the others are {self.dim}D {self.kind}s")

@@ -59,7 +59,11 @@ def _barycentres(order: int, cuts: np.ndarray, parts: np.ndarray) -> list[np.nda
 
 
 def _comb(weights: np.ndarray, teeth: int) -> np.ndarray:
-    """The share of `teeth` evenly spaced teeth, each one mean atom wide, that falls on each atom."""
+    """The share of `teeth` teeth, each one mean atom wide, that falls on each atom.
+
+    Each tooth has its own fixed place within its interval: even spacing would alias with a mesh's rows.
+    """
     width = teeth / len(weights)
     whole, part = np.divmod(np.r_[0, np.cumsum(weights)] * teeth, 1)
-    return np.diff(whole + ((part - 0.5) / width + 0.5).clip(0, 1)) / teeth
+    start = (whole**2 * 2**0.5) % 1 * (1 - width)
+    return np.diff(whole + ((part - start) / width).clip(0, 1)).clip(0) / teeth

@@ -67,18 +67,21 @@ def tuned(
     mean, deviation = (0, 1) if classify else (targets[train].mean(0), targets[train].std(0) + 1e-30)
     targets = targets if classify else (targets - mean) / deviation
 
+    # Learning takes only these rows, so that a Gram matrix needs only their columns.
+    basis = np.unique(np.concatenate([train, *(rows for rows, _ in folds)]))
+    basis = basis[:: -(-len(basis) // _MOST)]
+
     def predict(learner: Any, inputs: np.ndarray, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-        rows = rows[:: -(-len(rows) // _MOST)]
+        rows = np.intersect1d(rows, basis)
         if classify and len(set(targets[rows])) == 1:
             return np.full(len(others), targets[rows[0]])
-        columns = rows if hasattr(learner, "kernel") else np.arange(inputs.shape[1])
+        columns = np.searchsorted(basis, rows) if hasattr(learner, "kernel") else np.arange(inputs.shape[1])
         with warnings.catch_warnings(action="ignore"):  # classes of one shape, collinear features
-            return learner.fit(inputs[np.ix_(rows, columns)], targets[rows]).predict(
-                inputs[np.ix_(others, columns)]
-            )
+            learner.fit(inputs[np.ix_(rows, columns)], targets[rows])
+            return learner.predict(inputs[np.ix_(others, columns)])
 
     best: Any = None
-    for label, learner, inputs in _learners(values, train, classify, len(set(targets[train].flat))):
+    for label, learner, inputs in _learners(values, basis, classify, len(set(targets[train].flat))):
         guesses = np.concatenate([predict(learner, inputs, *fold) for fold in folds])
         truth = np.concatenate([targets[rows] for _, rows in folds])
         error = np.mean(guesses != truth if classify else np.square(guesses - truth))
@@ -88,23 +91,23 @@ def tuned(
 
 
 def _learners(
-    values: np.ndarray, train: np.ndarray, classify: bool, distinct: int
+    values: np.ndarray, basis: np.ndarray, classify: bool, distinct: int
 ) -> Iterator[tuple[str, Any, np.ndarray]]:
     """Each learner with its input: the features, or a Gram matrix."""
-    deviation = values[train].std(0)
-    values = ((values - values[train].mean(0)) / (deviation + 0.1 * np.median(deviation) + 1e-9)).astype(
+    deviation = values[basis].std(0)
+    values = ((values - values[basis].mean(0)) / (deviation + 0.1 * np.median(deviation) + 1e-9)).astype(
         np.float32
     )
-    squares = euclidean_distances(values, squared=True)
-    squares /= squares[np.ix_(train, train)].mean() + 1e-9
+    squares = euclidean_distances(values, values[basis], squared=True)
+    squares /= squares[basis].mean() + 1e-9
     for gamma in (0.3, 1.5):
-        gram = np.exp(-gamma * squares)
+        gram = np.exp(-gamma * squares, dtype=None if classify else float)
         for strength in (1, 10, 100):
             if classify:
                 yield "SVM", SVC(C=strength, kernel="precomputed"), gram
             else:
-                yield "kernel ridge", KernelRidge(strength**-2.0, kernel="precomputed"), gram.astype(float)
-    if classify and values.shape[1] > 1 and len(train) > 3 * distinct:
+                yield "kernel ridge", KernelRidge(strength**-2.0, kernel="precomputed"), gram
+    if classify and values.shape[1] > 1 and len(basis) > 4 * distinct:
         yield "LDA", LinearDiscriminantAnalysis("lsqr", shrinkage=0.1), values
 
 

@@ -21,7 +21,7 @@ def descriptors(atoms: Atoms, shape: Callable[[int], Shape], kind: str) -> dict[
     """By name, N×K descriptors of all sorts that apply. Each ends with the size and the length or area."""
     count = len(atoms.radius)
     found: dict[str, np.ndarray] = {}
-    if atoms.points.shape[2] <= 3:
+    if atoms.points.shape[2] in (2, 3):
         batches = [atoms.select(rows) for rows in torch.arange(count).split(64)]
         found["pair histogram"] = np.vstack([_pair_histogram(with_normals(batch, kind)) for batch in batches])
         found["varifold on a grid"] = np.vstack(

@@ -5,6 +5,7 @@ Loading builds from the closed registries, so a file can never import or run any
 
 import hashlib
 import json
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -16,7 +17,7 @@ import torch
 from torch import Tensor
 
 from ..geometry import InputError
-from ..geometry.files.faults import PathLike, naming, reading, writing
+from ..geometry.files.faults import MAX_BYTES, PathLike, naming, reading, writing
 from ..geometry.intake import Intake
 from .model import Model
 from .networks import NETWORKS
@@ -82,34 +83,44 @@ def _blaming(fault: str) -> Iterator[None]:
 
 
 def save_model(model: Model, folder: PathLike) -> None:
-    """Write the pair of files. The description comes last and has the tensors' hash, so the two match."""
+    """Write the pair of files. The description comes last and has a hash of both, so the two match."""
     weights = safetensors.torch.save(
         {name: t.detach().cpu().contiguous() for name, t in model.state_dict().items()}
     )
-    description = describe(model) | {"sha256": hashlib.sha256(weights).hexdigest()}
+    description = describe(model)
+    description["sha256"] = _digest(description, weights)
     text = json.dumps(description, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
     for name, content in (("model.safetensors", weights), ("model.json", text.encode())):
         with writing(Path(folder, name)) as path:
             path.write_bytes(content)
 
 
+def _digest(description: dict[str, Any], weights: bytes) -> str:
+    """Of all that decides a prediction."""
+    parts = [description[key] for key in ("architecture", "arguments", "preprocessing", "task")]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode() + weights).hexdigest()
+
+
 def load_model(folder: PathLike) -> Model:
     with reading(Path(folder, "model.json")) as path, _blaming("it is not a model's JSON"):
         description = json.loads(path.read_bytes())
-        digest = description["sha256"]
     with reading(Path(folder, "model.safetensors")) as path, _blaming("it is not a safetensors file"):
         weights = path.read_bytes()
-        if hashlib.sha256(weights).hexdigest() != digest:
-            raise InputError("damaged or changed: its hash is not the one in model.json")
         tensors = safetensors.torch.load(weights)
     with naming(Path(folder, "model.json")):
-        return build(description, tensors)
+        model = build(description, tensors)
+        if description.get("sha256") != _digest(description, weights):
+            raise InputError("damaged or changed: its hash is not that of this file and model.safetensors")
+    return model
 
 
 def read_checkpoint(path: PathLike) -> dict[str, Any]:
     """Open a checkpoint as tensors and plain values. One that would make Lightning import is refused."""
     with reading(path) as file:
         try:
+            with zipfile.ZipFile(file) as archive:  # torch does not look at the checksums
+                if sum(item.file_size for item in archive.infolist()) > MAX_BYTES or archive.testzip():
+                    raise zipfile.BadZipFile
             checkpoint = torch.load(file, "cpu", weights_only=True)
         except Exception:  # torch's own message advises turning the protection off
             raise InputError("damaged, or it holds more than tensors and plain values") from None

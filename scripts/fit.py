@@ -6,7 +6,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +17,13 @@ from pytorch_lightning.utilities.rank_zero import rank_zero_only
 
 from ..datamodules import ShapeData
 from ..geometry import InputError
-from ..models import architectures  # noqa: F401 (so that --model finds them by name)
-from ..models.catalogue import RECIPES, list_recipes
+from ..models.catalogue import list_recipes
 from ..models.module import ShapeModule
 from ..models.storage import read_checkpoint
 from ..models.zoo import load_pretrained
 from . import training
 from .callbacks import Recorder, StepBar
+from .configs import expanded
 from .outcome import summary
 from .run_folder import RunFolder
 from .tracking import Tracking, sweep_trial, tracked
@@ -52,7 +51,7 @@ def run(command: str, argv: list[str]) -> None:
             ShapeCLI(
                 ShapeModule,
                 ShapeData,
-                args=[command, *_with_configs(command, argv)],
+                args=[command, *expanded(command, argv)],
                 subclass_mode_model=True,
                 save_config_callback=None,
                 seed_everything_default=0,
@@ -62,42 +61,6 @@ def run(command: str, argv: list[str]) -> None:
             )
         except MisconfigurationException as error:
             raise InputError(str(error)) from None
-
-
-def _with_configs(command: str, argv: list[str]) -> list[str]:
-    """Turn recipes' names into files, and let `validate` and `test` start from their run's config."""
-    if command != "fit" and argv and not argv[0].startswith("-"):
-        argv = ["--out", *argv]
-    named = ("--config=", "--out=", "--ckpt_path=")
-    argv = [part for word in argv for part in (word.split("=", 1) if word.startswith(named) else [word])]
-    configs, rest, given = [], [], dict(pairwise(argv))
-    words = iter(argv)
-    for word in words:
-        if word not in ("--config", "-c"):
-            rest.append(word)
-        elif (name := next(words, "")) in list_recipes() and not Path(name).is_file():
-            configs.append(RECIPES / f"{name}.yaml")
-        elif Path(name).is_file():
-            configs.append(Path(name))
-        else:
-            raise InputError(f"--config {name}: neither a file nor a recipe ({', '.join(list_recipes())})")
-    if command != "fit":
-        homes = [Path(given["--out"])] if "--out" in given else []
-        homes += [Path(given["--ckpt_path"]).parent] if "--ckpt_path" in given else []
-        home = next(
-            (path for path in homes + [c.parent for c in configs] if (path / "run.json").exists()), None
-        )
-        if home:
-            # The fit's devices may not be here, and another source of data replaces the fit's.
-            other = ["--data.name=null", "--data.root=null"] * any(
-                w.startswith(("--data.root", "--data.name")) for w in rest
-            )
-            rest = ["--trainer.devices=1", "--trainer.num_nodes=1", *other, *rest, f"--out={home}"]
-            configs = [home / "config.yaml", *(path for path in configs if path.parent != RECIPES)]
-        elif not {"-h", "--help"} & set(rest):
-            raise InputError(f"give a run folder, as in `shapezoo {command} runs/leaves`")
-    # Configs go first, so that flags override them wherever they were typed.
-    return [f"--config={path}" for path in configs] + rest
 
 
 @rank_zero_only
@@ -133,7 +96,7 @@ class ShapeCLI(LightningCLI):
         self.config_init = self.parser.instantiate_classes(self.config)
         self.options = self.config_init[self.subcommand]
         self.datamodule, self.model = self.options.data, self.options.model
-        if not hasattr(self.model, "network"):
+        if self.subcommand == "fit" and not hasattr(self.model, "network"):
             raise InputError(f"give --config, a YAML file or one of the recipes: {', '.join(list_recipes())}")
 
     def _run_subcommand(self, subcommand: str) -> None:
@@ -203,8 +166,8 @@ class ShapeCLI(LightningCLI):
                 f"{checkpoint} is of a different fit ({'; '.join(changes)}); --model.pretrained fine-tunes it"
             )
         self.model.on_load_checkpoint(stored)
-        if self.model.model.task.names != data.cohort.targets.names:
-            raise InputError(f"{checkpoint} was trained on other labels; --model.pretrained fine-tunes it")
+        if stored.get(type(data).__qualname__, {}).get("fingerprint") != data.fingerprint():
+            raise InputError(f"{checkpoint} was trained on other data; --model.pretrained fine-tunes it")
 
     def _train(self, run: RunFolder, data: ShapeData, start: Any, folds: dict[str, Any]) -> None:
         options = self.options
@@ -249,7 +212,7 @@ class ShapeCLI(LightningCLI):
         except InputError:  # too few shapes to split, which is no fault here; any other comes again below
             same = False
         if not same:
-            data.judge_with(model.task.names, run.seen())
+            data.judge_with(model.task.names, run.seen("key"), run.seen("group"))
         self.model.model = model
         self.trainer = self.instantiate_trainer(
             logger=False, enable_progress_bar=False, enable_checkpointing=False, callbacks=[]
@@ -261,10 +224,6 @@ class ShapeCLI(LightningCLI):
 
 
 def _listed(value: Any) -> list[Any]:
-    return (
-        []
-        if value is None or isinstance(value, bool)
-        else list(value)
-        if isinstance(value, list)
-        else [value]
-    )
+    if value is None or isinstance(value, bool):
+        return []
+    return list(value) if isinstance(value, list) else [value]

@@ -67,8 +67,10 @@ class RunFolder:
             if not self.config.exists():
                 cohort = data.cohort
                 parts = {row: part for part, rows in data.parts.items() for row in rows}
+                groups = cohort.groups or [""] * len(cohort.names)
                 rows = (
-                    {"file": cohort.names[k], "split": parts[k], "key": cohort.keys[k]} for k in sorted(parts)
+                    {"file": cohort.names[k], "split": parts[k], "group": groups[k], "key": cohort.keys[k]}
+                    for k in sorted(parts)
                 )
                 write_table(self.path / "split.csv", rows)
                 with writing(self.config) as path:
@@ -93,13 +95,13 @@ class RunFolder:
         with writing(self.path / "run.json") as path:
             path.write_text(json.dumps(self.state, indent=2) + "\n", "utf-8")
 
-    def seen(self) -> dict[str, str]:
-        """By key, the part that each shape had in the fit. Of two copies, one that was trained on counts."""
-        table = read_table(self.path / "split.csv", expect=["file", "split", "key"])
-        order = ("test", "val", "train")
-        return dict(
-            sorted(zip(table.text("key"), table.text("split"), strict=True), key=lambda p: order.index(p[1]))
-        )
+    def seen(self, column: str) -> dict[str, str]:
+        """By "key" or "group", the part that each had in the fit. If it had two, training counts."""
+        table = read_table(self.path / "split.csv", expect=["file", "split", "group", "key"])
+        pairs = [
+            (name, part) for name, part in zip(table.text(column), table.text("split"), strict=True) if name
+        ]
+        return dict(sorted(pairs, key=lambda pair: ("test", "val", "train").index(pair[1])))
 
 
 def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import WandbLogger
 
 from ..datamodules import ShapeData
+from ..datamodules.splits import repeats
 from ..geometry.files import write_table
 from ..models.module import ShapeModule
 from ..models.storage import save_model
@@ -21,7 +22,9 @@ _VALIDATIONS = 16  # in a fit, unless the user says how often
 def set_length(trainer: Trainer, module: ShapeModule, data: ShapeData) -> None:
     """Settle the number of epochs and of validations, where the user has left them open."""
     batches = math.ceil(len(data.parts["train"]) / (data.batch_size * trainer.world_size))
-    if trainer.max_epochs is None:
+    if trainer.max_epochs is None and trainer.max_steps > 0:
+        trainer.fit_loop.max_epochs = -1
+    elif trainer.max_epochs is None:
         trainer.fit_loop.max_epochs = module.epochs(batches)
     if trainer.check_val_every_n_epoch == 0:
         limits = [limit for limit in (trainer.max_epochs, trainer.max_steps / batches) if limit and limit > 0]
@@ -34,6 +37,7 @@ def notes(module: ShapeModule, data: ShapeData) -> list[str]:
     """What was decided from the data."""
     intake, task, args = data.cohort.intake, module.model.task, module.model.network.args
     train, val, test = (len(data.parts[part]) for part in ("train", "val", "test"))
+    copies = len(repeats(data.cohort))
     poses = {
         "given": "Shapes are taken as they lie",
         "rigid": "Rotations are ignored",
@@ -41,6 +45,7 @@ def notes(module: ShapeModule, data: ShapeData) -> list[str]:
     }
     return [
         *data.cohort.notes,
+        *[f"Left out: {copies} copies of held-out shapes."] * (copies > 0),
         f"{intake.dim}D {intake.kind}s: {train} to train on, {val} to validate and {test} to test.",
         f"Task: {task}.",
         *([f"{poses[args['pose']]} (--model.pose overrides it)."] if "pose" in args else []),
@@ -73,12 +78,15 @@ def train(
     from .report import write_report
     from .tracking import log_outcome
 
-    outcome = Outcome.of(model, data, part, module.judged)
-    model.about |= {"part": part, "shapes": len(outcome.names), "scores": outcome.scores[model.network.name]}
-    model.about["scores"] = {
-        name: value for name, value in model.about["scores"].items() if math.isfinite(value)
+    judged = module.judged.values()
+    own = model.task.metrics([item.prediction for item in judged], [item.truth for item in judged])
+    model.about |= {
+        "part": part,
+        "shapes": len(judged),
+        "scores": {k: v for k, v in own.items() if math.isfinite(v)},
     }
-    save_model(model, run.path)
+    save_model(model, run.path)  # first, since all that follows can be done without
+    outcome = Outcome.of(model, data, part, module.judged)
     parameters = sum(parameter.numel() for parameter in model.parameters())
     results = {
         "part": part,

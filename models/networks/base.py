@@ -68,11 +68,13 @@ class Network(nn.Module):
     def __init__(self, intake: Intake, outputs: int, **args: Any) -> None:
         super().__init__()
         _check(args)
+        self.check_dimension(intake, args)
         self.intake, self.outputs, self.args = intake, outputs, args
 
     @classmethod
     def from_data(cls, training: Training, outputs: int, **args: Any) -> Self:
         """A new network, with each argument that is "auto" settled and its buffers fitted to the data."""
+        cls.check_dimension(training.intake, args)
         network = cls(training.intake, outputs, **cls.settle(training, args))
         with torch.no_grad():
             network.calibrate(training)
@@ -84,6 +86,11 @@ class Network(nn.Module):
         ours, theirs = (f"{intake.dim}D {intake.kind}s" for intake in (training.intake, source.intake))
         if (cls.name, ours) != (source.name, theirs):
             raise InputError(f"the pretrained model is {source.name} for {theirs}, not {cls.name} for {ours}")
+        for name in {"pose", "closed", "handed"} & args.keys():
+            if args[name] not in ("auto", source.args[name]):
+                raise InputError(
+                    f"the pretrained model has {name}={source.args[name]}, which fine-tuning keeps"
+                )
         free = {name: value for name, value in cls.settle(training, args).items() if name in _FREE}
         network = cls(training.intake, outputs, **source.args | free)
         load_tensors(
@@ -95,6 +102,11 @@ class Network(nn.Module):
         )
         network.recalibrate(training)
         return network
+
+    @classmethod
+    def check_dimension(cls, intake: Intake, args: dict[str, Any]) -> None:
+        if intake.dim not in (2, 3):
+            raise InputError(f"{cls.name} takes 2D or 3D shapes, not {intake.dim}D")
 
     @classmethod
     def settle(cls, training: Training, args: dict[str, Any]) -> dict[str, Any]:

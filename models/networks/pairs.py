@@ -29,10 +29,12 @@ class PairsNetwork(Encoder):
 
     def __init__(self, intake: Intake, outputs: int, **args: Any) -> None:
         super().__init__(intake, outputs, **args)
-        if intake.dim not in (2, 3) or (intake.kind == "cloud" and args["handed"]):
+        if intake.kind == "cloud" and args["handed"]:
             raise InputError(
-                "varifold-pairs takes 2D or 3D shapes, and tells handedness only where there are cells"
+                "handed needs cells: the distances within a cloud cannot tell it from its mirror image"
             )
+        if args["closed"] and (intake.kind, intake.dim) not in (("curve", 2), ("surface", 3)):
+            raise InputError("closed is for plane curves and surfaces: nothing else has an inside")
         bins, width = DISTANCES * (1 + args["handed"]) * ANGLES**2 * TWISTS, args["width"]
         self.register_buffer("mean", torch.zeros(bins))
         self.register_buffer("deviation", torch.ones(bins))

@@ -18,7 +18,7 @@ def distances(atoms: Atoms, pose: Pose) -> Tensor:
 
 def choose_pose(training: Training) -> Pose:
     """Ignore rotations and reflections, unless nearest neighbours predict clearly better with them."""
-    if training.intake.dim > 3:
+    if training.intake.dim not in (2, 3):
         return "given"
     rows = training.some(1000)
     atoms, targets = training.atoms.select(rows), training.targets[rows]

@@ -37,6 +37,11 @@ class SVarMNetwork(FramedEncoder):
         )
         self.add_head(args["features"], args["head"], args["dropout"], args["size"])
 
+    @classmethod
+    def check_dimension(cls, intake: Intake, args: dict[str, Any]) -> None:
+        if args["pose"] not in ("auto", "given"):  # clouds may have any dimension, but then no frames
+            super().check_dimension(intake, args)
+
     def features(self, view: View) -> Tensor:
         with torch.autocast(view.points.device.type, enabled=False):
             inputs = _inputs(turned(view.points, view.extra), turned(view.directions, view.extra))

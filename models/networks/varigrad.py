@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...geometry import InputError
 from ...geometry.frames import turned
 from ...geometry.intake import Intake
 from ...geometry.templates import Template, modes, shells
@@ -37,8 +36,6 @@ class TemplateReader(nn.Module):
     ) -> None:
         from torch_geometric.nn import SAGEConv
 
-        if dim not in (2, 3):
-            raise InputError(f"a template needs 2D or 3D shapes, not {dim}D")
         super().__init__()
         self.sigmas, self.n_modes = sigmas, n_modes
         for name in ("points", "cells", "edges", "jacobian", "modes", "mean", "deviation"):

@@ -38,11 +38,18 @@ def test_one_subfolder_for_each_class(tmp_path, layout):
     for k in range(12):
         name = layout.format(label="ab"[k % 2], k=k, split="test" if k < 2 else "train")
         write_shape(tmp_path / name, circle(20 + k))
+    write_shape(tmp_path / ("train/stray.obj" if layout.startswith("{split}") else "stray.obj"), circle(9))
     data = ShapeData(tmp_path)
+    assert data.cohort.targets.names == ["a", "b"]
     assert all(label in name.split("/") for name, label in labels(data).items())
     assert (data.cohort.intake.kind, data.cohort.intake.dim) == ("curve", 2)
     if "split" in layout:
-        assert sorted(data.cohort.names[k][-5:] for k in data.parts["test"]) == ["0.obj", "1.obj"]
+        for each in (data, ShapeData(tmp_path, task="deform")):
+            assert sorted(each.cohort.names[k][-5:] for k in each.parts["test"]) == ["0.obj", "1.obj"]
+
+
+def test_a_model_of_open_curves_will_read_tables_as_open():
+    assert ShapeData.from_shapes([Shape.polyline(circle(9).points)] * 3).cohort.intake.table == "open"
 
 
 def test_the_meaning_of_tables_is_decided_once_for_the_folder(tmp_path):

@@ -63,3 +63,27 @@ def test_folds_test_each_shape_once():
 def test_too_few_shapes():
     with pytest.raises(InputError, match="too few shapes"):
         ShapeData.from_shapes(SHAPES[:2], ["a", "b"]).train_dataloader()
+
+
+def test_a_large_group_does_not_swamp_the_test_part_and_the_seed_counts():
+    groups = np.repeat(np.arange(12), [60, 20, *[2] * 10])
+    assert len(ShapeData.from_shapes(SHAPES[:100], groups=groups).parts["test"]) == pytest.approx(
+        20, rel=0.25
+    )
+    groups = np.repeat(np.arange(19), np.arange(1, 20))
+    tests = {
+        tuple(ShapeData.from_shapes(SHAPES[:190], groups=groups, seed=seed).parts["test"])
+        for seed in range(3)
+    }
+    assert len(tests) == 3
+
+
+def test_a_copy_of_a_given_test_shape_is_not_trained_on():
+    parts = ShapeData.from_shapes([*SHAPES[:20], SHAPES[0]], splits=["train"] * 20 + ["test"]).parts
+    assert sorted(np.concatenate(list(parts.values()))) == list(range(1, 21))
+
+
+def test_a_new_shape_of_a_training_group_is_not_tested():
+    data = ShapeData.from_shapes(SHAPES[:3], ["a"] * 3, ["ann", "ann", "bo"])
+    data.judge_with(["b", "a"], {data.cohort.keys[0]: "train"}, {"ann": "train"})
+    assert (data.parts["test"].tolist(), data.cohort.targets.values.tolist()) == ([2], [1, 1, 1])

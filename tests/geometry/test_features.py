@@ -85,3 +85,14 @@ def test_varigrad_is_the_gradient_of_the_loss_in_the_templates_vertices(kind):
     torch.testing.assert_close(
         (field(a) - field(b))[:, 0, 0], by_autograd(a) - by_autograd(b), atol=1e-5, rtol=1e-4
     )
+
+
+def test_the_comb_does_not_alias_with_a_grid():
+    rows, columns = np.divmod(np.arange(513 * 32), 32)
+    angles = columns * np.pi / 16
+    here = np.arange(512 * 32)
+    beside = here - here % 32 + (here + 1) % 32
+    cells = np.stack([here, beside, here + 32, beside, beside + 32, here + 32], 1).reshape(-1, 3)
+    atoms = quadrature(Shape(np.c_[np.cos(angles), np.sin(angles), rows / 100], cells), 512, 2048)
+    sectors = (np.arctan2(*atoms.directions.T[1::-1]) * 16 // np.pi).astype(int) % 32
+    np.testing.assert_allclose(np.bincount(sectors, atoms.weights, 32), 1 / 32, rtol=0.5)

@@ -97,6 +97,19 @@ def test_changed_data_is_never_tested_on_training_shapes(shapezoo, run, leaves, 
     assert "test/accuracy: 1\n" in shapezoo("test", run, "--data.root", root)
 
 
+def test_a_runs_config_cannot_make_test_import_anything(shapezoo, run, tmp_path, monkeypatch):
+    copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("wandb"))
+    (tmp_path / "planted_callback.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    text = (
+        (copy / "config.yaml")
+        .read_text()
+        .replace("callbacks: null", "callbacks: [{class_path: planted_callback.X}]")
+    )
+    (copy / "config.yaml").write_text(text.replace("shapezoo.models.SVarM", "planted_callback.Y"))
+    assert "test/accuracy: 1" in shapezoo("test", "--config", copy / "config.yaml")
+
+
 def test_a_different_fit_never_overwrites(shapezoo, run, fit_words, leaves, tmp_path):
     before = contents(run)
     assert "finished already" in shapezoo(*fit_words, "--out", run)
@@ -110,6 +123,7 @@ def test_a_different_fit_never_overwrites(shapezoo, run, fit_words, leaves, tmp_
     assert "other files" in shapezoo(*fit_words, "--out", root, code=1)
     words = [*fit_words, "--out", tmp_path / "new", "--ckpt_path", run / "last.ckpt", "--model.width", 8]
     assert "width is 64, not 8" in shapezoo(*words, code=1)
+    assert "other data" in shapezoo(*words[:-2], "--data.seed", 1, code=1)
 
 
 def test_a_killed_fit_resumes_to_the_same_weights_in_the_same_wandb_run(shapezoo, leaves, tmp_path):
@@ -120,7 +134,7 @@ def test_a_killed_fit_resumes_to_the_same_weights_in_the_same_wandb_run(shapezoo
         "--data.batch_size=10",
         "--trainer.max_epochs=80",
     ]
-    words += ["--trainer.accelerator=cpu"]
+    words += ["--trainer.accelerator=cpu", "--data.num_workers=1"]
     killed, whole = tmp_path / "killed", tmp_path / "whole"
     with subprocess.Popen([*COMMAND, *words, f"--out={killed}"], start_new_session=True) as process:
         while not (killed / "last.ckpt").exists():
@@ -195,6 +209,9 @@ def test_cross_validation(shapezoo, fit_words, tmp_path):
 def test_fine_tuning_keeps_the_body_and_replaces_the_head(shapezoo, run, fit_words, tmp_path):
     words = [*fit_words, *QUICK, "--data.target=length", f"--model.pretrained={run}", "--model.lr=1e-9"]
     shapezoo(*words, "--out", tmp_path / "tuned")
+    assert "which fine-tuning keeps" in shapezoo(
+        *words, "--model.pose=given", "--out", tmp_path / "no", code=1
+    )
     old, new = (load_pretrained(out).network for out in (run, tmp_path / "tuned"))
     torch.testing.assert_close(old.omega.state_dict(), new.omega.state_dict())
     assert (old.output.out_features, new.output.out_features) == (3, 1)
@@ -213,7 +230,13 @@ def test_lightnings_own_flags(shapezoo, leaves, tmp_path):
     ]
     shapezoo(*words, "--trainer.fast_dev_run=true", "--out", tmp_path / "dry")
     assert not (tmp_path / "dry").exists()
-    flags = ["--optimizer=SGD", "--optimizer.lr=0.1", "--trainer.max_steps=7", "--data.batch_size=5"]
+    flags = [
+        "--optimizer=SGD",
+        "--optimizer.lr=0.1",
+        "--trainer.max_steps=57",
+        "--data.batch_size=5",
+        "--model.steps=1",
+    ]
     shapezoo(*words, *flags, "--trainer.precision=bf16-mixed", "--out", tmp_path / "sgd")
-    assert read_table(tmp_path / "sgd" / "metrics.csv").numbers("step")[-2] == 7
+    assert read_table(tmp_path / "sgd" / "metrics.csv").numbers("step")[-2] == 57
     assert "nesterov" in torch.load(tmp_path / "sgd" / "last.ckpt")["optimizer_states"][0]["param_groups"][0]

@@ -63,7 +63,7 @@ def test_coloured_shapes_never_replace_the_inputs_or_each_other(shapezoo, run, t
         ({"arguments": {"pose": "sideways"}}, "pose must be"),
         ({"task": {"classes": ["a"]}}, "do not fit"),
         ({"preprocessing": {"kind": "knot"}}, "damaged"),
-        ({"sha256": "0"}, "hash"),
+        ({"task": {"classes": ["a", "b", "c"]}}, "hash"),
     ],
 )
 def test_a_doctored_description_is_refused(run, tmp_path, change, message):
@@ -81,6 +81,14 @@ def test_a_truncated_file_is_refused(shapezoo, run, leaves, tmp_path, name):
     copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("wandb"))
     (copy / name).write_bytes((run / name).read_bytes()[:200])
     assert f"{name}: damaged" in shapezoo("predict", copy / name, leaves, code=1)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "last.ckpt"])
+def test_changed_weights_are_refused(shapezoo, run, leaves, tmp_path, name):
+    copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("wandb"))
+    weights = load_pretrained(run / name).network.output.weight.detach().numpy().tobytes()
+    (copy / name).write_bytes((run / name).read_bytes().replace(weights, bytes(len(weights))))
+    assert "damaged" in shapezoo("predict", copy / name, leaves, code=1)
 
 
 class Touch:
