@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -48,6 +49,23 @@ def check_reduce(backend, dtype, power, with_sums, with_moments, sizes=RAGGED, d
             assert error(value, truth) < (1e-6 if dtype == torch.float32 else 1e-14), error(value, truth)
 
 
+def check_distance(backend, power, sizes):
+    """Compare values and gradients with the formula. Only the first item is a pair of equal measures."""
+    rows, columns = map(sum, sizes)
+    x, a, y, b = random((rows, 3), (rows, 3), (columns, 3), (columns, 3))
+    y, b = (torch.cat([own[: sizes[0][0]], other[sizes[0][0] :]]).detach() for own, other in ((x, y), (a, b)))
+
+    def product(x, a, y, b):
+        return (kernel(x, y, 1.1) * (a @ b.T) ** power).sum()
+
+    items = zip(x.split(sizes[0]), a.split(sizes[0]), y.split(sizes[1]), b.split(sizes[1]), strict=True)
+    truth = torch.stack([product(*t[:2] * 2) - 2 * product(*t) + product(*t[2:] * 2) for t in items])
+    value = gauss_distance(x, a, y, b, 1.1, power=power, x_sizes=sizes[0], y_sizes=sizes[1], backend=backend)
+    torch.testing.assert_close(value, truth)
+    torch.testing.assert_close(*(torch.autograd.grad(v.square().sum(), (x, a)) for v in (value, truth)))
+    return value
+
+
 def check_a_million_columns(backend, rows=4):
     """A running float32 total of a million positive terms would keep only four digits."""
     (x, a), (y, b) = torch.rand(2, rows, 3), torch.rand(2, 10**6, 3)
@@ -60,7 +78,9 @@ def check_a_million_columns(backend, rows=4):
 def in_new_process(function, **environment):
     """Start a test file's function where nothing is imported or compiled yet. `finish` waits for it."""
     script = f"import runpy; runpy.run_path({function.__code__.co_filename!r})[{function.__name__!r}]()"
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | environment
+    # Not all of sys.path, to which KeOps adds its cache.
+    folders = filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)} | environment
     pipe = subprocess.PIPE
     return subprocess.Popen(
         [sys.executable, "-c", script], env=environment, stdout=pipe, stderr=pipe, text=True
@@ -81,6 +101,10 @@ class Contract:
     @pytest.mark.parametrize("parts", [(True, True), (True, False), (False, True)])
     def test_a_ragged_reduction(self, backend, power, parts):
         check_reduce(backend, torch.float32, power, *parts)
+
+    @pytest.mark.parametrize("power", [1, 2])
+    def test_a_ragged_distance(self, backend, power):
+        check_distance(backend, power, ((70, 0, 600, 5, 0, 2), (70, 4, 9, 0, 0, 200)))
 
     @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-6), (torch.float64, 1e-14)])
     def test_value_and_gradients_follow_the_formula(self, backend, dtype, tolerance):
