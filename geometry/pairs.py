@@ -5,6 +5,7 @@ function that is multilinear between the knots of a grid on them is a linear fun
 """
 
 import math
+from functools import cache
 from typing import Any
 
 import numba
@@ -47,10 +48,18 @@ def histograms(anchors: Atoms, partners: Atoms, handed: bool) -> Tensor:
 
     def work() -> None:
         for start in starts:
-            _fill(x, u, y, v, own, weights, flat, start, min(start + step, len(flat)), handed, planar)
+            _fill(x, u, y, v, own, weights, _corners(handed), flat, start, start + step, handed, planar)
 
     on_threads(work, most=len(flat) // step)
     return out
+
+
+@cache
+def _corners(handed: bool) -> np.ndarray:
+    """For each box of the grid, the places of its 16 corners in a flat histogram."""
+    places = np.arange(DISTANCES * (1 + handed) * ANGLES**2 * TWISTS, dtype=np.uint64)
+    places = np.moveaxis(places.reshape(DISTANCES, -1, ANGLES, ANGLES, TWISTS), 1, -1)
+    return np.lib.stride_tricks.sliding_window_view(places, (2, 2, 2, 2), (0, 1, 2, 3)).reshape(-1, 16)
 
 
 @numba.njit(inline="always")
@@ -63,79 +72,46 @@ def _knot(value: Any, knots: int) -> tuple[Any, Any]:
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _fill(
     x: np.ndarray, u: np.ndarray, y: np.ndarray, v: np.ndarray, own: np.ndarray, weights: np.ndarray,
-    out: np.ndarray, start: int, stop: int, handed: bool, planar: bool,
+    places: np.ndarray, out: np.ndarray, start: int, stop: int, handed: bool, planar: bool,
 ) -> None:  # fmt: skip
     one, half, n, sides = np.float32(1), np.float32(0.5), y.shape[2], 1 + handed
-    low, span = np.float32(_OFFSET**0.5), np.float32((_REACH + _OFFSET) ** 0.5 - _OFFSET**0.5)
-    boxes, shares = np.empty(n, np.int32), np.empty((6, n), np.float32)
+    offset, low = np.float32(_OFFSET), np.float32(_OFFSET**0.5)
+    span = np.float32((_REACH + _OFFSET) ** 0.5 - _OFFSET**0.5)
+    boxes, shares, sided = np.empty(n, np.int32), np.empty((4, n), np.float32), np.empty((2, n), np.float32)
     # A pair adds to the 16 corners of one box of the grid. Boxes keep their own corners side by side, where
     # one vector instruction adds them, and are merged once for each anchor.
-    corners = np.empty(((DISTANCES - 1) * sides * (ANGLES - 1) ** 2 * (TWISTS - 1), 16), np.float32)
-    for row in range(start, stop):
+    corners = np.empty(places.shape, np.float32)
+    for row in range(start, min(stop, len(out))):
         item, i = divmod(row, x.shape[2])
         out[row] = 0
         if own[item, i] == 0:
             continue
-        x0, x1, x2, u0, u1, u2 = (
-            x[item, 0, i],
-            x[item, 1, i],
-            x[item, 2, i],
-            u[item, 0, i],
-            u[item, 1, i],
-            u[item, 2, i],
-        )
-        y0, y1, y2, v0, v1, v2, mass = (
-            y[item, 0],
-            y[item, 1],
-            y[item, 2],
-            v[item, 0],
-            v[item, 1],
-            v[item, 2],
-            weights[item],
-        )
+        x0, x1, x2 = x[item, 0, i], x[item, 1, i], x[item, 2, i]
+        u0, u1, u2 = u[item, 0, i], u[item, 1, i], u[item, 2, i]
+        ys, vs, masses = y[item], v[item], weights[item]
         for j in range(n):
-            c0, c1, c2 = y0[j] - x0, y1[j] - x1, y2[j] - x2
+            c0, c1, c2, v0, v1, v2 = ys[0, j] - x0, ys[1, j] - x1, ys[2, j] - x2, vs[0, j], vs[1, j], vs[2, j]
             square = c0 * c0 + c1 * c1 + c2 * c2
             inverse = one / math.sqrt(square + np.float32(1e-6))
-            p, q = (c0 * u0 + c1 * u1 + c2 * u2) * inverse, (c0 * v0[j] + c1 * v1[j] + c2 * v2[j]) * inverse
-            twist = u0 * v0[j] + u1 * v1[j] + u2 * v2[j]
-            volume = (
-                c0 * (u1 * v2[j] - u2 * v1[j])
-                + c1 * (u2 * v0[j] - u0 * v2[j])
-                + c2 * (u0 * v1[j] - u1 * v0[j])
-            )
+            p, q = (c0 * u0 + c1 * u1 + c2 * u2) * inverse, (c0 * v0 + c1 * v1 + c2 * v2) * inverse
+            twist = u0 * v0 + u1 * v1 + u2 * v2
+            volume = c0 * (u1 * v2 - u2 * v1) + c1 * (u2 * v0 - u0 * v2) + c2 * (u0 * v1 - u1 * v0)
             hand = (p * (u0 * c1 - u1 * c0) if planar else twist * volume) * inverse
-            a, shares[0, j] = _knot(
-                (math.sqrt(square * inverse + np.float32(_OFFSET)) - low) / span, DISTANCES
-            )
+            a, shares[0, j] = _knot((math.sqrt(square * inverse + offset) - low) / span, DISTANCES)
             b, shares[1, j] = _knot(half + half * p, ANGLES)
             c, shares[2, j] = _knot(half + half * q, ANGLES)
             d, shares[3, j] = _knot(half + half * twist, TWISTS)
-            shares[4, j] = mass[j] * square * inverse * inverse  # an atom has no chord to itself
-            shares[5, j] = half + hand
             boxes[j] = (((a * (ANGLES - 1) + b) * (ANGLES - 1) + c) * (TWISTS - 1) + d) * sides
+            mass = masses[j] * square * inverse * inverse  # an atom has no chord to itself
+            sided[0, j], sided[1, j] = mass * (half - hand if handed else one), mass * (half + hand)
         corners.fill(0)
         for side in range(sides):
             for j in range(n):
-                weight = (
-                    shares[4, j] * (shares[5, j] if side else one - shares[5, j]) if handed else shares[4, j]
-                )
-                _add_corners(
-                    corners, boxes[j] + side, weight, shares[0, j], shares[1, j], shares[2, j], shares[3, j]
-                )
-        box = 0
-        for a in range(DISTANCES - 1):
-            for b in range(ANGLES - 1):
-                for c in range(ANGLES - 1):
-                    for d in range(TWISTS - 1):
-                        for side in range(sides):
-                            first = (((a * sides + side) * ANGLES + b) * ANGLES + c) * TWISTS + d
-                            for k in range(16):
-                                step = (
-                                    ((k >> 3) * sides * ANGLES + (k >> 2 & 1)) * ANGLES + (k >> 1 & 1)
-                                ) * TWISTS + (k & 1)
-                                out[row, np.uint64(first + step)] += corners[box, k]
-                            box += 1
+                box, weight = boxes[j] + side, sided[side, j]
+                _add_corners(corners, box, weight, shares[0, j], shares[1, j], shares[2, j], shares[3, j])
+        for box in range(len(places)):
+            for k in range(16):
+                out[row, places[box, k]] += corners[box, k]
 
 
 @intrinsic

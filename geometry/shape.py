@@ -23,8 +23,11 @@ def as_tensor(values: Tensor | ArrayLike) -> Tensor:
     """Return a tensor as it is, and copy anything else, whatever its strides or byte order."""
     if isinstance(values, Tensor):
         return values
-    array = np.asarray(values)
-    return torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
+    try:
+        array = np.asarray(values)
+        return torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"expected an array of numbers with rows of one length: {error}") from None
 
 
 def as_float(values: Tensor | ArrayLike) -> Tensor:
@@ -170,7 +173,7 @@ def _checked_cells(cells: Tensor, points: Tensor) -> Tensor:
         raise InputError("the shape is empty: it has no cells")
     if cells.ndim != 2 or not 2 <= cells.shape[1] <= 4:
         raise InputError(f"cells must be M×2, M×3 or M×4, not {tuple(cells.shape)}")
-    if cells.is_floating_point():
+    if cells.is_floating_point() or cells.dtype == torch.bool:
         raise InputError(f"cells must be integers, not {cells.dtype}")
     cells = cells.long()
     if cells.is_cpu:

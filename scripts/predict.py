@@ -12,7 +12,7 @@ from typing import Any
 from ..geometry import BadFiles, InputError, Shape, write_shape
 from ..geometry.cases import iter_cases
 from ..geometry.files import write_table
-from ..geometry.folders import shape_files
+from ..geometry.folders import is_label_table, shape_files
 from ..models import Model, load_pretrained
 
 
@@ -67,6 +67,7 @@ def predict(
     folder = table.parent if table and model.task.makes_shapes else colour
     written = {} if folder is None else _output_paths(paths, folder, suffix)
     inputs = {path.resolve() for path in paths}
+    inputs |= {table.resolve()} if table and table.exists() and is_label_table(table) else set()
     if clashes := [str(path) for path in (table, *written.values()) if path and path.resolve() in inputs]:
         raise InputError(
             f"the results would overwrite input files, so give another folder or name: {', '.join(clashes)}"

@@ -19,7 +19,9 @@ LEVELS = {"geometry": 0, "losses": 1, "datamodules": 2, "models": 2, "scripts": 
 def test_python_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(write_folder(tmp_path / "leaves").parent)
     monkeypatch.setenv("PL_GLOBAL_SEED", "0")
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text("utf-8"), re.DOTALL)
+    snippets = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text("utf-8"), re.DOTALL
+    )
     assert snippets
     exec("\n".join(snippets), {})
 
@@ -27,7 +29,10 @@ def test_python_snippets(page, tmp_path, monkeypatch):
 def test_the_readmes_commands(tmp_path, monkeypatch):
     write_folder(tmp_path / "new", count=3)
     monkeypatch.chdir(write_folder(tmp_path / "leaves").parent)
-    fit, predict = (shlex.split(line) for line in re.findall(r"^shapezoo (.*)", (ROOT / "README.md").read_text("utf-8"), re.M))
+    fit, predict = (
+        shlex.split(line)
+        for line in re.findall(r"^shapezoo (.*)", (ROOT / "README.md").read_text("utf-8"), re.M)
+    )
     assert main([*fit, "--trainer.max_epochs=2", "--wandb.mode=disabled"]) == main(predict) == 0
     assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 4
 

@@ -74,7 +74,7 @@ def gauss_distance(
     """‖μ − ν‖² for each item of a batch, under ⟨μ,ν⟩ = Σ_ij exp(−|x_i − y_j|² / sigma²) · (a_i·b_j)^power.
 
     The tensors are as for `gauss_sum` and share one dtype, `a` is N×E, and `power` is 1 or 2. Value and
-    gradient take a third of the passes that the same formula on `gauss_sum` would.
+    gradient take fewer passes than the same formula on `gauss_sum` would.
 
     Returns:
         B squared distances, in float64 and never negative.

@@ -1,16 +1,22 @@
 """Fake tensors know their device and hold no values, so without a GPU they catch both a tensor that was made
 on the wrong device and a look at one from the host."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
+from helpers import example, moved
 from loss_cases import CASES, batches, derivatives
 from torch._subclasses.fake_tensor import FakeTensorMode
 
+from shapezoo import models
+from shapezoo.datamodules import ShapeData
 from shapezoo.geometry import InputError, Shape, gauss_sum
 from shapezoo.geometry.kernels import backends, ragged
 from shapezoo.losses import VarifoldLoss
 
 ELSEWHERE = torch.device("meta")  # a CPU build of torch cannot run autograd for "cuda", even on fake tensors
+REAL_BACKEND = backends._backend
 
 
 @pytest.fixture
@@ -48,12 +54,29 @@ def test_losses_stay_on_their_device(fake, case):
 
 def test_two_devices_are_refused(fake):
     (a, *_), (b, *_) = batches("curve", False)
-    moved = fake(a)
+    away = fake(a)
     with fake.mode:
-        for pair in ((moved, b), ([moved, a], [b, b])):
+        for pair in ((away, b), ([away, a], [b, b])):
             with pytest.raises(InputError, match="differ in kind, dimension or device"):
                 VarifoldLoss(1.0)(*pair)
         with pytest.raises(InputError, match="on one device"):
-            gauss_sum(moved.points, a.points, a.points, 1.0)
+            gauss_sum(away.points, a.points, a.points, 1.0)
         with pytest.raises(InputError, match="runs on the CPU"):
-            gauss_sum(*[moved.points] * 3, 1.0, backend="numba")
+            gauss_sum(*[away.points] * 3, 1.0, backend="numba")
+
+
+@pytest.mark.parametrize("architecture", ["SVarM", "VariGrad", "VarifoldPairs", "VariGradAutoencoder"])
+def test_a_training_step_stays_on_its_device(fake, monkeypatch, architecture):
+    shapes = [moved(example("surface", k % 3)) for k in range(9)]
+    data, module = ShapeData.from_shapes(shapes, [k % 3 for k in range(9)]), getattr(models, architecture)()
+    with monkeypatch.context() as patch:
+        patch.setattr(backends, "_backend", REAL_BACKEND)
+        module.build(data)
+    (atoms, targets, _), network = next(iter(data.train_dataloader())), module.model.network
+    view, targets = network.view(atoms).to(ELSEWHERE), targets.to(ELSEWHERE)
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it does not know this device
+    network.to(ELSEWHERE)
+    with fake.mode:
+        view, targets = type(view)(*map(fake.mode.from_tensor, view)), fake.mode.from_tensor(targets)
+        module.model.task.losses(network, network(view), view, targets).mean().backward()
+    assert {parameter.grad.device for parameter in network.parameters()} == {ELSEWHERE}

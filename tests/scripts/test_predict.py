@@ -21,6 +21,7 @@ def test_the_table(shapezoo, run, leaves, tmp_path):
     np.testing.assert_allclose(table.numbers("probability_007"), model.probabilities(paths)[:, 0], atol=1e-6)
     np.testing.assert_allclose(table.numbers("embedding_5"), model.embed(paths)[:, 5], atol=1e-6)
     assert shapezoo("predict", run, paths[2]).splitlines()[1].startswith(f"{paths[2]},007,")
+    assert "overwrite" in shapezoo("predict", run, paths[2], "--out", leaves / "labels.csv", code=1)
     assert "<b>" not in (run / "report.html").read_text()
 
 
