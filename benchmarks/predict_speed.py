@@ -3,10 +3,8 @@
 python benchmarks/predict_speed.py
 """
 
-import os
 import subprocess
 import sys
-import time
 
 import numpy as np
 from common import WORK, folder, turned
@@ -17,11 +15,19 @@ from shapezoo.geometry.remesh import remesh
 COMMAND = [sys.executable, "-m", "shapezoo.scripts"]
 
 
+# A child's peak starts at its parent's size, so a small process stands in between.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
+"""
+
+
 def timed(*words):
-    start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen([*COMMAND, *words]).pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss / 1000
+    return list(
+        map(float, subprocess.check_output([sys.executable, "-c", MEASURE, *COMMAND, *words]).split())
+    )
 
 
 def main():
