@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -36,6 +37,9 @@ class Targets:
 
     @classmethod
     def classes(cls, labels: Sequence[str]) -> Targets:
+        # An accent can be stored in two ways that look alike. The first spelling stands for both.
+        spellings: dict[str, str] = {}
+        labels = [spellings.setdefault(unicodedata.normalize("NFC", label), label) for label in labels]
         names, values = np.unique(labels, return_inverse=True)
         return cls("classify", names.tolist(), values)
 

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -86,12 +86,13 @@ def _from_table(
     listing.paths = list(rows)
     listing.notes = _left_out(len(set(files) - set(rows)), f"with no label in {path.name}")
     if "group" in table:
-        listing.groups = list(map(table.text("group").__getitem__, rows.values()))
+        listing.groups = [_fold(group) for group in map(table.text("group").__getitem__, rows.values())]
     try:
         if not rows:
             raise InputError("no row has both a file and a label")
         kept = list(rows.values())
         listing.targets = read_targets(table, columns, kept, task) if labels else Targets.none(len(rows))
+        listing.notes += _lookalikes(listing.targets)
     except InputError as error:
         listing.faults[str(path)] = str(error).removeprefix(f"{path}: ")
     return listing
@@ -106,22 +107,29 @@ class _Finder:
         for path in files:
             for name in (path.relative_to(root).as_posix(), path.name):
                 for short in (name, name.rpartition(".")[0], name.removesuffix(".nii.gz")):
-                    self.loosely[self._fold(short)].add(path)
-
-    @staticmethod
-    def _fold(name: str) -> str:
-        return unicodedata.normalize("NFC", name).casefold()
+                    self.loosely[_fold(short)].add(path)
 
     def find(self, name: str) -> Path:
         name = name.replace("\\", "/")
         if os.path.isfile(self.root / name):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
             return self.root / name
-        found = sorted(self.loosely[self._fold(name)])
+        found = sorted(self.loosely[_fold(name)])
         if len(found) > 1:
             raise InputError(f"it could mean {' or '.join(str(p.relative_to(self.root)) for p in found)}")
         if not found:
             raise InputError("a label without a file: no such file is in the folder")
         return found[0]
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _lookalikes(targets: Targets) -> list[str]:
+    """Labels that differ only in case may be a slip, or genotypes such as Aa and aa. So they stay apart."""
+    counts = Counter(map(_fold, targets.names))
+    alike = [repr(name) for name in targets.names if counts[_fold(name)] > 1]
+    return [f"These differ only in letter case, and are learned apart: {', '.join(alike)}."] if alike else []
 
 
 def _left_out(count: int, why: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The `shapezoo` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
+import os
 import sys
 from importlib import import_module
 
@@ -30,6 +31,9 @@ def main(argv: list[str] | None = None) -> int:
         import_module(f".{COMMANDS[command][0]}", __package__).run(command, argv[1:])
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # as in `shapezoo predict … | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (ValueError, OSError) as error:
         from ..geometry import InputError
 

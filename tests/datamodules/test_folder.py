@@ -139,3 +139,13 @@ def test_workers_give_the_same_batches(tmp_path):
     write_folder(tmp_path)
     alone, helped = (next(iter(ShapeData(tmp_path, num_workers=n).train_dataloader())) for n in (0, 1))
     torch.testing.assert_close(alone, helped, rtol=0, atol=0)
+
+
+def test_labels_and_groups_that_look_alike(tmp_path):
+    write_folder(tmp_path, count=4)
+    rows = ["file,label,group", "s00,\u00e9,Ann", "s01,e\u0301,ann", "s02,Aa,Bo", "s03,aa,Cy"]
+    (tmp_path / "labels.csv").write_text("\n".join(rows), "utf-8")
+    cohort = ShapeData(tmp_path).cohort
+    assert cohort.targets.names == ["Aa", "aa", "\u00e9"]
+    assert len(set(cohort.groups)) == 3
+    assert "'Aa', 'aa'" in cohort.notes[0]
