@@ -1,6 +1,7 @@
 """From the words that users type to those that LightningCLI takes."""
 
 import json
+import re
 from itertools import pairwise
 from pathlib import Path
 
@@ -27,6 +28,12 @@ def expanded(command: str, argv: list[str]) -> list[str]:
             configs.append(_config(next(words, "")))
         else:
             flags.append(word)
+    if (
+        command == "fit"
+        and not configs
+        and not any(re.match(r"-h|--help|--print|--model(=|$|\.help)", f) for f in flags)
+    ):
+        raise InputError(f"give --config, a YAML file or one of the recipes: {', '.join(list_recipes())}")
     stored: list[str] = []
     if command != "fit" and not {"-h", "--help"} & set(flags):
         home = _run_folder(command, configs, dict(pairwise(flags)))

@@ -1,6 +1,7 @@
 """`shapezoo fit`, `validate` and `test`: LightningCLI's own, around a run folder."""
 
 import logging
+import os
 import sys
 import warnings
 from collections import defaultdict
@@ -17,7 +18,6 @@ from pytorch_lightning.utilities.rank_zero import rank_zero_only
 
 from ..datamodules import ShapeData
 from ..geometry import InputError
-from ..models.catalogue import list_recipes
 from ..models.module import ShapeModule
 from ..models.storage import read_checkpoint
 from ..models.zoo import load_pretrained
@@ -35,6 +35,7 @@ _TRAINER = {
     "devices": 1,
     "log_every_n_steps": 20,
 }
+_LOOPBACK = {"linux": "lo", "darwin": "lo0"}
 _NOISE = (
     "LightningCLI's args parameter", ".*does not have many workers", ".*is smaller than the logging interval",
     ".*sync_dist=True", ".*`ModelCheckpoint` callback", ".*treespec", "You have overridden",
@@ -96,10 +97,11 @@ class ShapeCLI(LightningCLI):
         self.config_init = self.parser.instantiate_classes(self.config)
         self.options = self.config_init[self.subcommand]
         self.datamodule, self.model = self.options.data, self.options.model
-        if self.subcommand == "fit" and not hasattr(self.model, "network"):
-            raise InputError(f"give --config, a YAML file or one of the recipes: {', '.join(list_recipes())}")
 
     def _run_subcommand(self, subcommand: str) -> None:
+        if self.options.trainer.num_nodes == 1 and sys.platform in _LOOPBACK:
+            # Left alone, gloo listens on the host name's address: open to the network, if it resolves at all.
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", _LOOPBACK[sys.platform])
         if subcommand == "fit":
             self._fit()
         else:

@@ -168,8 +168,8 @@ def test_two_processes_count_each_shape_once(tmp_path):
         "--trainer.devices=2",
         f"--out={tmp_path}/run",
     ]
-    loopback = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    subprocess.run([*COMMAND, *words], check=True, timeout=300, env=os.environ | loopback)
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(("MASTER_", "GLOO_"))}
+    subprocess.run([*COMMAND, *words], check=True, timeout=300, env=plain)
     model, lengths = load_pretrained(tmp_path / "run"), read_table(root / "labels.csv").numbers("length")
     errors = abs(model.predict(sorted(root.glob("s*.csv"))).numpy() - lengths)
     metrics = read_table(tmp_path / "run" / "metrics.csv")
@@ -186,6 +186,7 @@ def test_bad_input_stops_the_fit_before_anything_is_written(shapezoo, tmp_path):
     words = ["fit", "--config=svarm", f"--data.root={root}", f"--out={tmp_path}/run"]
     assert "no column is named 'age'" in shapezoo(*words, "--data.target=age", code=1)
     assert "neither a file nor a recipe" in shapezoo(*words, "--config=svram", code=1)
+    assert "one of the recipes" in shapezoo("fit", *words[2:], code=1)
     assert "width must be" in shapezoo(*words, "--model.width=-1", code=1)
     (root / "s03.csv").write_text("")
     (root / "s04.csv").unlink()
