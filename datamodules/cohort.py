@@ -85,7 +85,7 @@ class Cohort:
                 f"labels, groups and splits must each have one entry for each of {len(shapes)} shapes"
             )
         intake = Intake.commonest(map(form, shapes))
-        atoms = sample_all(intake, {name: (lambda s=s: s) for name, s in zip(names, shapes, strict=True)}, {})  # type: ignore[misc]
+        atoms = sample_all(intake, names, shapes.__getitem__, {})
         return cls(
             names,
             lambda k: intake.conform(shapes[k]),
@@ -98,12 +98,14 @@ class Cohort:
         )
 
 
-def sample_all(intake: Intake, shapes: dict[str, Callable[[], Shape]], faults: dict[str, str]) -> Atoms:
+def sample_all(
+    intake: Intake, names: list[str], shape: Callable[[int], Shape], faults: dict[str, str]
+) -> Atoms:
     """The atoms of all the shapes, or one error that names each bad one beside the earlier `faults`."""
     samples = []
-    for name, load in shapes.items():
+    for row, name in enumerate(names):
         try:
-            samples.append(intake.sample(load()))
+            samples.append(intake.sample(shape(row)))
         except InputError as error:
             faults[name] = str(error)
     if faults:

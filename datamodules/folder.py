@@ -48,7 +48,7 @@ def read_folder(root: Path, listing: Listing, table: TableKind | None, label: li
     def shape(k: int) -> Shape:
         return intake.conform(_shape(results.values[paths[k]], intake.table))
 
-    atoms = sample_all(intake, {str(path): partial(shape, k) for k, path in enumerate(paths)}, faults)
+    atoms = sample_all(intake, list(map(str, paths)), shape, faults)
     assert listing.targets is not None  # or there was a fault
     names = [str(path.relative_to(root) if path.is_relative_to(root) else path) for path in paths]
     return Cohort(names, shape, keys, intake, atoms, listing.targets, listing.groups, listing.splits, notes)

@@ -27,8 +27,7 @@ class AutoencoderNetwork(Network):
 
     def __init__(self, intake: Intake, outputs: int, **args: Any) -> None:
         super().__init__(intake, outputs, **args)
-        sizes = (args[name] for name in ("sigmas", "width", "layers", "channels", "modes"))
-        self.reader = TemplateReader(intake.dim, *sizes)
+        self.reader = TemplateReader(intake.dim, args)
         latent, moves = args["latent"], args["modes"] * intake.dim
         self.code = nn.Linear(args["modes"] * args["channels"], latent)
         self.bend = nn.Sequential(nn.Linear(latent, 2 * latent), nn.GELU(), nn.Linear(2 * latent, latent))

@@ -31,21 +31,19 @@ class TemplateReader(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(
-        self, dim: int, sigmas: list[float], width: int, layers: int, channels: int, n_modes: int
-    ) -> None:
+    def __init__(self, dim: int, args: dict[str, Any]) -> None:
         from torch_geometric.nn import SAGEConv
 
         super().__init__()
-        self.sigmas, self.n_modes = sigmas, n_modes
+        self.sigmas, self.n_modes, width = args["sigmas"], args["modes"], args["width"]
         for name in ("points", "cells", "edges", "jacobian", "modes", "mean", "deviation"):
             self.register_buffer(
                 name, torch.empty(0, dtype=torch.long if name in ("cells", "edges") else None)
             )
-        self.first = nn.Linear(dim * (len(sigmas) + 1), width)
+        self.first = nn.Linear(dim * (len(self.sigmas) + 1), width)
         # Vertices come first in memory, so that a message is one contiguous row for the whole batch.
-        self.convolutions = nn.ModuleList(SAGEConv(width, width, node_dim=0) for _ in range(layers))
-        self.final = nn.Linear(width, channels)
+        self.convolutions = nn.ModuleList(SAGEConv(width, width, node_dim=0) for _ in range(args["layers"]))
+        self.final = nn.Linear(width, args["channels"])
 
     def set_template(self, template: Template) -> None:
         self.points, self.cells = template.points, template.cells
@@ -86,8 +84,7 @@ class VariGradNetwork(FramedEncoder):
 
     def __init__(self, intake: Intake, outputs: int, **args: Any) -> None:
         super().__init__(intake, outputs, **args)
-        sizes = (args[name] for name in ("sigmas", "width", "layers", "channels", "modes"))
-        self.reader = TemplateReader(intake.dim, *sizes)
+        self.reader = TemplateReader(intake.dim, args)
         self.add_head(args["modes"] * args["channels"], args["head"], args["dropout"], args["size"])
 
     def calibrate(self, training: Training) -> None:
