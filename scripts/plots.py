@@ -137,7 +137,7 @@ def _regress(outcome: Outcome) -> dict[str, Figure]:
         axes.axline((truths[0], truths[0]), slope=1, color="0.7", linewidth=1, zorder=0)
         axes.scatter(truths, predictions, s=12, color=_BLUE)
         axes.set(xlabel=names[k], ylabel="prediction")
-    worst = _gallery(outcome, _worst(outcome)[:12], lambda values: f"{values[0]:.3g}", _ORANGE)
+    worst = _gallery(outcome, _worst(outcome)[:12], lambda values: f"{values[0]:.5g}", _ORANGE)
     return {"Predictions against the truth": figure, "Worst mistakes (truth → prediction)": worst}
 
 
