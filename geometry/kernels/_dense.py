@@ -13,7 +13,7 @@ def reduce(problem: Problem) -> Reduced:
 
 
 def _reduce(problem: Problem) -> Reduced:
-    x, y, a, b, sigma, x_sizes, y_sizes, power, with_sums, with_moments = problem
+    x, y, a, b, sigma, x_sizes, y_sizes, power, with_sums, with_moments, _ = problem
     sums = x.new_empty(len(x), b.shape[1]) if with_sums else None
     moments = torch.empty_like(x) if with_moments else None
     start = 0

@@ -25,7 +25,7 @@ _running = threading.Lock()  # KeOps keeps a call's arguments on objects that al
 
 
 def reduce(problem: Problem) -> Reduced:
-    x, y, a, b, sigma, x_sizes, y_sizes, power, with_sums, with_moments = problem
+    x, y, a, b, sigma, x_sizes, y_sizes, power, with_sums, with_moments, _ = problem
     arguments = [x, y, b, x.new_full((1,), -(sigma**-2))]
     if a is not None and (power == 2 or with_moments):
         arguments.append(a)

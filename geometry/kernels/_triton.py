@@ -158,7 +158,7 @@ def _kernel(
 
 def constants(problem: Problem) -> dict[str, int]:
     """The kernel's compile-time arguments. More rows share each load of a column, while registers last."""
-    x, _, _, b, _, _, _, power, with_sums, with_moments = problem
+    x, _, _, b, _, _, _, power, with_sums, with_moments, _ = problem
     dim, channels = x.shape[1], b.shape[1]
     held = dim * (1 + 2 * with_moments) + channels * (2 * with_sums + (power == 2 or with_moments))
     registers = held * x.element_size() // 4
@@ -174,7 +174,7 @@ def constants(problem: Problem) -> dict[str, int]:
 
 
 def reduce(problem: Problem) -> Reduced:
-    x, y, a, b, sigma, x_sizes, y_sizes, _, with_sums, with_moments = problem
+    x, y, a, b, sigma, x_sizes, y_sizes, _, with_sums, with_moments, _ = problem
     if not (x.is_cuda or triton.knobs.runtime.interpret):
         raise RuntimeError("it needs tensors on a CUDA device")
     settings, rows, columns = constants(problem), x.shape[0], max(y_sizes)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .backends import reduce
+from .backends import MOST_CHANNELS, reduce
 from .problem import Problem, Sizes
 from .ragged import item_means, item_totals, per_row
 
@@ -37,10 +37,20 @@ class Plan(NamedTuple):
         return -2 / self.sigma**2
 
     def run(
-        self, x: Tensor, y: Tensor, a: Tensor | None, b: Tensor, sums: bool, moments: bool, power: int = 1
+        self,
+        x: Tensor,
+        y: Tensor,
+        a: Tensor | None,
+        b: Tensor,
+        sums: bool,
+        moments: bool,
+        power: int = 1,
+        dual: bool = False,
     ) -> tuple[Any, Any]:
-        problem = Problem(x, y, a, b, self.sigma, self.x_sizes, self.y_sizes, power, sums, moments)
-        return reduce(problem, self.backend)
+        """The sums, and the moments times the slope."""
+        problem = Problem(x, y, a, b, self.sigma, self.x_sizes, self.y_sizes, power, sums, moments, dual)
+        first, second = reduce(problem, self.backend)
+        return first, None if second is None else second.mul_(self.slope)
 
 
 def _outer(a: Tensor, b: Tensor) -> Tensor:
@@ -48,28 +58,43 @@ def _outer(a: Tensor, b: Tensor) -> Tensor:
 
 
 class Reduce(torch.autograd.Function):
-    """The sums and, if `a` is given, the moments of a `Problem` of power 1."""
+    """The gradients of Σ_ij k_ij a_i·b_j in a, which are the sums, and in x if `a` is given."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, y: Tensor, a: Tensor | None, b: Tensor, plan: Plan, sums: bool) -> Any:
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(x, y, a, b)
-        ctx.plan = plan
+        ctx.plan, ctx.own = plan, x is y and a is b and plan.x_sizes == plan.y_sizes
         return plan.run(x, y, a, b, sums, a is not None)
 
     @staticmethod
-    def backward(ctx: Any, of_sums: Tensor | None, of_moments: Tensor | None) -> Any:
+    def backward(ctx: Any, of_sums: Tensor | None, of_pulls: Tensor | None) -> Any:
         x, y, a, b = ctx.saved_tensors
-        need_x, need_y, need_a, need_b = ctx.needs_input_grad[:4]
+        plan, needs = ctx.plan, ctx.needs_input_grad[:4]
+        fused = plan.backend == "numba" and 2 * b.shape[1] <= MOST_CHANNELS
+        if of_pulls is not None and fused and not torch.is_grad_enabled():
+            of_sums = torch.zeros_like(a) if of_sums is None else of_sums
+            return *_hessian_product(x, y, a, b, of_pulls, of_sums, plan, ctx.own, *needs), None, None
         parts = []
         if of_sums is not None:
-            dx, _ = _product_gradients(x, y, of_sums, b, ctx.plan, need_x, False)
-            dy, db = _product_gradients(y, x, b, of_sums, ctx.plan.transposed, need_y, need_b)
+            dx, _ = _product_gradients(x, y, of_sums, b, plan, needs[0], False)
+            dy, db = _product_gradients(y, x, b, of_sums, plan.transposed, needs[1], needs[3])
             parts.append((dx, dy, None, db))
-        if of_moments is not None:
-            parts.append(_moment_gradients(x, y, a, b, of_moments, ctx.plan, need_x, need_y, need_a, need_b))
+        if of_pulls is not None:
+            parts.append(_moment_gradients(x, y, a, b, of_pulls * plan.slope, plan, *needs))
         terms: Iterator[list[Any]] = ([part[k] for part in parts if part[k] is not None] for k in range(4))
         return *(sum(term[1:], term[0]) if term else None for term in terms), None, None
+
+
+def reduced(x: Tensor, y: Tensor, a: Tensor | None, b: Tensor, plan: Plan, sums: bool) -> tuple[Any, Any]:
+    """`Reduce`, whose cost a small call is spared where no gradient is wanted."""
+    if _is_recorded(x, y, a, b):
+        return Reduce.apply(x, y, a, b, plan, sums)
+    return plan.run(x, y, a, b, sums, a is not None)
+
+
+def _is_recorded(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
 
 
 def _product_gradients(
@@ -78,8 +103,29 @@ def _product_gradients(
     """Of Σ_ij k_ij a_i·b_j, in x and in a."""
     if not (need_x or need_a):
         return None, None
-    sums, moments = Reduce.apply(x, y, a if need_x else None, b, plan, need_a)
-    return plan.slope * moments if need_x else None, sums
+    return reduced(x, y, a if need_x else None, b, plan, need_a)[::-1]
+
+
+def _hessian_product(
+    x: Tensor, y: Tensor, a: Tensor, b: Tensor, h: Tensor, g: Tensor, plan: Plan, own: bool, *needs: bool
+) -> tuple[Any, Any, Any, Any]:
+    """The rates at which the gradients of Σ_ij k_ij a_i·b_j in x, y, a and b change as x, a move by h, g.
+
+    A Hessian is symmetric, so this is the backward pass of `Reduce`. It takes one pass a side, and one in
+    all if both sides are one's `own`, as in a geodesic flow.
+    """
+    need_x, need_y, need_a, need_b = needs
+    x, a = torch.cat([x, h], 1), torch.cat([a, g], 1)
+    if own:
+        y, b, need_y, need_b = x, a, False, False
+    else:
+        y, b = (torch.cat([still, torch.zeros_like(still)], 1) for still in (y, b))
+    da = dx = db = dy = None
+    if need_x or need_a:
+        da, dx = plan.run(x, y, a, b, True, True, dual=True)
+    if need_y or need_b:
+        db, dy = plan.transposed.run(y, x, b, a, True, True, dual=True)
+    return dx, dy, da if need_a else None, db
 
 
 def _moment_gradients(
@@ -134,14 +180,14 @@ class Distance(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         x, a, y, b, sums, moments = ctx.saved_tensors
         need_x, need_a, need_y, need_b = ctx.needs_input_grad[:4]
-        grad = grad.to(x.dtype).unsqueeze(1)
+        grad = 2 * grad.to(x.dtype).unsqueeze(1)
 
         def side(x: Tensor, a: Tensor, y: Tensor, b: Tensor, plan: Plan, sums: Any, moments: Any) -> Any:
             if moments is None or torch.is_grad_enabled():
                 own = reductions(x, x, a, a, plan.own, ctx.power)
                 sums, moments = map(torch.sub, own, reductions(x, y, a, b, plan, ctx.power))
             weight = per_row(grad, plan.x_sizes)
-            return moments.mul(weight).mul_(2 * plan.slope), sums.mul(weight).mul_(2 * ctx.power)
+            return moments.mul(weight), sums.mul(weight).mul_(ctx.power)
 
         left = side(x, a, y, b, ctx.plan, sums, moments) if need_x or need_a else (None, None)
         right = side(y, b, x, a, ctx.plan.transposed, None, None) if need_y or need_b else (None, None)
@@ -149,8 +195,8 @@ class Distance(torch.autograd.Function):
 
 
 def reductions(x: Tensor, y: Tensor, a: Tensor, b: Tensor, plan: Plan, power: int) -> tuple[Tensor, Tensor]:
-    """The sums and moments of either power. Their derivatives go through (a·b)² = (a⊗a)·(b⊗b)."""
-    if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (x, y, a, b))):
+    """`Plan.run` for either power, with derivatives. These go through (a·b)² = (a⊗a)·(b⊗b)."""
+    if not _is_recorded(x, y, a, b):
         return plan.run(x, y, a, b, True, True, power)
     if power == 1:
         return Reduce.apply(x, y, a, b, plan, True)

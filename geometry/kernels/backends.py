@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Literal, get_args
 
 import torch
+from torch import Tensor
 
 from ..errors import InputError
 from .problem import Problem, Reduced
@@ -14,7 +15,7 @@ from .problem import Problem, Reduced
 Backend = Literal["auto", "numba", "triton", "keops", "dense"]
 
 _PREFERRED = {"cpu": ("numba",), "cuda": ("triton", "keops")}  # by "auto", which ends with "dense"
-_CHANNELS = 32  # of b in one pass: compiled backends unroll their loops over them
+MOST_CHANNELS = 32  # of b in one pass: compiled backends unroll their loops over them
 _MOST_DIMENSIONS = {"numba": 256, "keops": 256, "triton": 32}  # likewise; more is slow to compile or spills
 
 
@@ -66,17 +67,17 @@ def matmul_dtype(dtype: torch.dtype, device: torch.device) -> torch.dtype:
 
 def reduce(problem: Problem, backend: str) -> Reduced:
     """Run a problem of any size and memory layout on the backend of that name."""
-    x, y, a, b = (None if tensor is None else tensor.detach().contiguous() for tensor in problem[:4])
-    assert x is not None and y is not None and b is not None
+    x, y, b = _plain(problem.x), _plain(problem.y), _plain(problem.b)
+    a = None if problem.a is None else _plain(problem.a)
     if not (x.numel() and b.numel()):
         return (
-            x.new_zeros(len(x), b.shape[1]) if problem.with_sums else None,
-            torch.zeros_like(x) if problem.with_moments else None,
+            x.new_zeros(len(x), problem.channels) if problem.with_sums else None,
+            x.new_zeros(len(x), problem.dim) if problem.with_moments else None,
         )
-    if b.shape[1] > _CHANNELS and problem.power == 1 and backend != "dense":
+    if b.shape[1] > MOST_CHANNELS and problem.power == 1 and backend != "dense":
         parts = [
             reduce(problem._replace(a=None if a is None else a[:, channels], b=b[:, channels]), backend)
-            for channels in (slice(k, k + _CHANNELS) for k in range(0, b.shape[1], _CHANNELS))
+            for channels in (slice(k, k + MOST_CHANNELS) for k in range(0, b.shape[1], MOST_CHANNELS))
         ]
         sums, moments = ([part for part in column if part is not None] for column in zip(*parts, strict=True))
         return torch.cat(sums, 1) if sums else None, torch.stack(moments).sum(0) if moments else None
@@ -87,6 +88,10 @@ def reduce(problem: Problem, backend: str) -> Reduced:
         first, second = (None if part is None else part.to(x.dtype) for part in reduce(wide, backend))
         return first, second
     return _backend(backend)(Problem(x, y, a, b, *problem[4:]))
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    return (tensor.detach() if tensor.requires_grad else tensor).contiguous()
 
 
 @cache

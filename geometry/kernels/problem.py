@@ -20,6 +20,9 @@ class Problem(NamedTuple):
     A backend is a function `reduce(problem) -> (sums, moments)`, with None for a part that was not asked
     for. Its tensors are detached, contiguous and not empty, on one device, and all float32 or all float64.
     Single items of the batch may be empty.
+
+    In a `dual` problem each row of x, y, a and b is followed by its rate of change, which doubles its
+    length, and the results are the rates of change of both reductions, for power 1. Only numba takes these.
     """
 
     x: Tensor
@@ -32,6 +35,15 @@ class Problem(NamedTuple):
     power: int
     with_sums: bool
     with_moments: bool
+    dual: bool = False
+
+    @property
+    def dim(self) -> int:
+        return self.x.shape[1] >> self.dual
+
+    @property
+    def channels(self) -> int:
+        return self.b.shape[1] >> self.dual
 
 
 Reduced = tuple[Tensor | None, Tensor | None]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..shape import as_float
-from .autograd import Distance, Plan, Reduce, reductions
+from .autograd import Distance, Plan, reduced, reductions
 from .backends import Backend, choose
 from .problem import Sizes
 
@@ -49,13 +49,15 @@ def gauss_sum(
         sums = gauss_sum(flat_x, flat_y, flat_b, sigma, x_sizes=x_sizes, y_sizes=y_sizes, backend=backend)
         return sums.unflatten(0, x.shape[:2])
     working = torch.promote_types(dtype, torch.float32)
-    x, y, columns = (tensor.to(working) for tensor in (x, y, b[:, None] if b.ndim == 1 else b))
+    columns = b[:, None] if b.ndim == 1 else b
+    if not x.dtype == y.dtype == b.dtype == working:
+        x, y, columns = x.to(working), y.to(working), columns.to(working)
     if isinstance(sigma, Tensor) and (sigma.requires_grad or not sigma.is_cpu):
         # Scaling rounds the points, so they first move to where that costs least.
         origin, sigma = y.detach()[:1].sum(0), sigma.to(x).reshape(())
         x, y, sigma = (x - origin) / sigma, (y - origin) / sigma, 1.0
     plan = _plan(x, y, columns, float(sigma), x_sizes, y_sizes, backend)
-    sums = Reduce.apply(x, y, None, columns, plan, True)[0].to(dtype)
+    sums = reduced(x, y, None, columns, plan, True)[0].to(dtype)
     return sums[:, 0] if b.ndim == 1 else sums
 
 
@@ -100,8 +102,8 @@ def gauss_gradients(
 ) -> tuple[Tensor, Tensor]:
     """The gradients in x and in a of the product ⟨μ,ν⟩ of `gauss_distance`, in one pass, differentiable."""
     plan = _plan(x, y, b, sigma, x_sizes, y_sizes, backend, a, power)
-    sums, moments = reductions(x, y, a, b, plan, power)
-    return moments * plan.slope, sums * power
+    sums, pulls = reductions(x, y, a, b, plan, power)
+    return pulls, sums if power == 1 else sums * power
 
 
 def common_dtype(*tensors: Tensor) -> torch.dtype:
