@@ -1,0 +1,68 @@
+"""L-BFGS that starts from a good guess of the inverse Hessian, which saves most of the iterations."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Minimum(NamedTuple):
+    x: Tensor
+    values: list[float]  # at the start, and after each iteration
+    settled: bool
+
+
+def minimise(
+    function: Callable[[Tensor], Tensor],
+    x: Tensor,
+    precondition: Callable[[Tensor], Tensor],
+    iterations: int,
+    tolerance: float,
+    floor: float,
+) -> Minimum:
+    """Descend until five iterations gain less than `tolerance` of the value, plus `floor`.
+
+    The function may return infinity or NaN for a step that goes too far.
+    """
+
+    def dot(a: Tensor, b: Tensor) -> float:
+        return float(torch.dot(a.reshape(-1), b.reshape(-1)))
+
+    with torch.inference_mode(False), torch.enable_grad():
+        x = x.detach().clone().requires_grad_()
+        value = function(x)
+        (gradient,) = torch.autograd.grad(value, x)
+        values, scale = [value.item()], 1.0
+        history: deque[tuple[Tensor, Tensor, float]] = deque(maxlen=20)
+        for _ in range(iterations):
+            direction, shares = gradient.neg(), []
+            for step, change, curvature in reversed(history):
+                shares.append(dot(step, direction) / curvature)
+                direction.sub_(change, alpha=shares[-1])
+            direction = precondition(direction) * scale
+            for (step, change, curvature), share in zip(history, reversed(shares), strict=True):
+                direction.add_(step, alpha=share - dot(change, direction) / curvature)
+            slope, length = dot(gradient, direction), 1.0
+            while True:
+                if not -slope * length > floor / 100:  # all that is left to gain is rounding
+                    return Minimum(x.detach(), values, True)
+                trial = torch.add(x.detach(), direction, alpha=length).requires_grad_()
+                value = function(trial)
+                excess = value.item() - values[-1] - slope * length
+                if excess < -0.999 * slope * length:
+                    break
+                length *= max(0.1, -slope * length / (2 * excess))  # the parabola's minimum; 0.1 after NaN
+            (new,) = torch.autograd.grad(value, trial)
+            step, change = direction * length, new - gradient
+            if (curvature := dot(step, change)) > 1e-4 * -slope * length:
+                history.append((step, change, curvature))
+                scale = curvature / dot(change, precondition(change))
+            else:  # downhill and concave, as when the shapes hardly overlap
+                scale *= 2
+            x, gradient = trial, new
+            values.append(value.item())
+            if len(values) > 5 and values[-6] - values[-1] < tolerance * abs(values[-1]) + floor:
+                return Minimum(x.detach(), values, True)
+    return Minimum(x.detach(), values, False)
