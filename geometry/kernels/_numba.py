@@ -12,8 +12,10 @@ import numpy as np
 import torch
 from llvmlite import ir
 from numba.core import cgutils
+from torch import Tensor
 
 from ..errors import InputError
+from ._boxes import REACH, collect, enclose, leaves
 from ._sweep import CHUNK, sweep
 from .problem import Problem, Reduced
 from .simd import intrinsic
@@ -44,21 +46,29 @@ def _pointer(_: Any, address: Any) -> Any:
 
 @cache
 def _kernel(
-    itemsize: int, dim: int, channels: int, power: int, with_sums: int, with_moments: int, dual: int = 0
+    itemsize: int,
+    dim: int,
+    channels: int,
+    power: int,
+    with_sums: int,
+    with_moments: int,
+    dual: int = 0,
+    near: int = 0,
 ) -> Any:
     """Compile the reduction for one layout, or load it from numba's cache.
 
     It is a C function of one pointer, which threads can call without the GIL. That points to 64-bit words:
-    a counter, the exponent's factor, the addresses of x, y, a, b, the sums and the moments, the number of
-    items, their x sizes, and their y sizes.
+    a counter, the exponent's factor, the addresses of x, y, a, b, the sums, the moments and the
+    boxes, the number of items, their x sizes, and their y sizes. If `near`, there is one item, and only
+    columns near a tile of rows are summed.
     """
     lanes, dtype = _VECTOR_BYTES // itemsize, np.float32 if itemsize == 4 else np.float64
     x_width, b_width, n_sums = dim << dual, channels << dual, channels * with_sums
     width = n_sums + dim * with_moments
 
     def kernel(job: Any) -> None:
-        items, factor = job[8], dtype(np.int64(job[1]).view(np.float64))
-        sizes = numba.carray(job, 9 + 2 * items)[9:].reshape(2, items)
+        items, factor = job[9], dtype(np.int64(job[1]).view(np.float64))
+        sizes = numba.carray(job, 10 + 2 * items)[10:].reshape(2, items)
         n, m = sizes[0].sum(), sizes[1].sum()
         x, y = (
             numba.carray(_pointer(job[2]), (n, x_width), dtype),
@@ -70,8 +80,12 @@ def _kernel(
         moments = numba.carray(_pointer(job[7]), (n, dim), dtype)
         rows, part = np.empty((x_width + b_width, lanes), dtype), np.empty((width, lanes), dtype)
         total = np.empty((width, lanes), np.float64)
+        if near:
+            boxes = numba.carray(_pointer(job[8]), (2 * leaves(m), 2, dim), dtype)
+            y_near, b_near = np.empty((CHUNK, x_width), dtype), np.empty((CHUNK, b_width), dtype)
+            box, reach = np.empty((2, dim), dtype), dtype(REACH**2 * math.log2(math.e) / -factor)
         item = first_tile = x_start = y_start = 0
-        step = 1 + _PAIRS_PER_CLAIM * items // (lanes * (m + 1))
+        step = 4 if near else 1 + _PAIRS_PER_CLAIM * items // (lanes * (m + 1))
         while True:
             claimed = _claim(job) * step  # threads take tiles as they come free, and no row is shared
             for tile in range(claimed, claimed + step):
@@ -92,11 +106,18 @@ def _kernel(
                         for k in range(b_width):
                             rows[x_width + k, lane] = a[i, k]
                 total.fill(0.0)
-                y_stop = y_start + sizes[1, item]
-                for start in range(y_start, y_stop, CHUNK):
-                    stop = min(start + CHUNK, y_stop)
+                start, y_stop, node = y_start, y_start + sizes[1, item], 1
+                if near:
+                    enclose(x, first, last + 1, box)
+                while node and start < y_stop:
+                    if near:
+                        node, count = collect(node, boxes, box, reach, y, b, y_near, b_near)
+                        y_part, b_part = y_near[:count], b_near[:count]
+                    else:
+                        stop = min(start + CHUNK, y_stop)
+                        y_part, b_part, start = y[start:stop], b[start:stop], stop
                     layout = (lanes, dim, channels, power, with_sums, with_moments, dual)
-                    sweep(rows, y[start:stop], b[start:stop], factor, part, layout)
+                    sweep(rows, y_part, b_part, factor, part, layout)
                     for k in range(width):
                         for lane in range(lanes):
                             total[k, lane] += part[k, lane]
@@ -108,18 +129,28 @@ def _kernel(
 
     # A cache file of its own for each layout: processes that compile at once then cannot mix them up.
     kernel.__qualname__ = (
-        f"kernel_{itemsize}_{lanes}_{dim}_{channels}_{power}_{with_sums}_{with_moments}_{dual}"
+        f"kernel_{itemsize}_{lanes}_{dim}_{channels}_{power}_{with_sums}_{with_moments}_{dual}_{near}"
     )
     return numba.cfunc(numba.void(numba.types.CPointer(numba.int64)), cache=True, error_model="numpy")(kernel)
 
 
-def reduce(problem: Problem) -> Reduced:
+def reduce(problem: Problem, boxes: Tensor | None = None) -> Reduced:
+    """The direct sum, or the sum over near columns if given their `_boxes.tree`."""
     x, y, a, b, sigma, x_sizes, y_sizes, power, with_sums, with_moments, dual = problem
     n, dim, channels, items = x.shape[0], problem.dim, problem.channels, len(x_sizes)
     sums = x.new_empty(n, channels) if with_sums else None
     moments = x.new_empty(n, dim) if with_moments else None
-    kernel = _kernel(x.element_size(), dim, channels, power, int(with_sums), int(with_moments), int(dual))
-    addresses = [0 if tensor is None else tensor.data_ptr() for tensor in (x, y, a, b, sums, moments)]
+    kernel = _kernel(
+        x.element_size(),
+        dim,
+        channels,
+        power,
+        int(with_sums),
+        int(with_moments),
+        int(dual),
+        int(boxes is not None),
+    )
+    addresses = [0 if tensor is None else tensor.data_ptr() for tensor in (x, y, a, b, sums, moments, boxes)]
     if not (addresses[0] and addresses[1] and addresses[3] and (addresses[2] or a is None)):
         raise InputError("the numba backend needs tensors that hold their data")
     words = (0, -math.log2(math.e) / sigma**2, *addresses, items, *x_sizes, *y_sizes)

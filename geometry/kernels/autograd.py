@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from .backends import MOST_CHANNELS, reduce
 from .problem import Problem, Sizes
-from .ragged import item_means, item_totals, per_row
+from .ragged import item_means, per_row
 
 
 class Plan(NamedTuple):
@@ -71,7 +70,7 @@ class Reduce(torch.autograd.Function):
     def backward(ctx: Any, of_sums: Tensor | None, of_pulls: Tensor | None) -> Any:
         x, y, a, b = ctx.saved_tensors
         plan, needs = ctx.plan, ctx.needs_input_grad[:4]
-        fused = plan.backend == "numba" and 2 * b.shape[1] <= MOST_CHANNELS
+        fused = plan.backend in ("numba", "near", "linear") and 2 * b.shape[1] <= MOST_CHANNELS
         if of_pulls is not None and fused and not torch.is_grad_enabled():
             of_sums = torch.zeros_like(a) if of_sums is None else of_sums
             return *_hessian_product(x, y, a, b, of_pulls, of_sums, plan, ctx.own, *needs), None, None
@@ -154,46 +153,6 @@ def _moment_gradients(
     return dx, dy, da, db
 
 
-class Distance(torch.autograd.Function):
-    """⟨μ,μ⟩ − 2⟨μ,ν⟩ + ⟨ν,ν⟩ for each item, where ⟨μ,ν⟩ = Σ_ij k_ij (a_i·b_j)^power.
-
-    The passes that give the value give the gradient in x and a too, at little more cost. The three terms
-    go through the same arithmetic, so equal measures are at distance 0 exactly.
-    """
-
-    @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, a: Tensor, y: Tensor, b: Tensor, plan: Plan, power: int, eager: bool
-    ) -> Any:
-        own, own_moments = plan.own.run(x, x, a, a, True, eager, power)
-        cross, cross_moments = plan.run(x, y, a, b, True, eager, power)
-        own -= cross
-        ctx.save_for_backward(x, a, y, b, own, own_moments - cross_moments if eager else None)
-        ctx.plan, ctx.power = plan, power
-        value = item_totals((own - cross) * a, plan.x_sizes) + _squared_norms(
-            y, b, plan.transposed.own, power
-        )
-        # Rounding can take the value below zero long before it spoils the gradient, which is left as it is.
-        return value.clamp_(min=0)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        x, a, y, b, sums, moments = ctx.saved_tensors
-        need_x, need_a, need_y, need_b = ctx.needs_input_grad[:4]
-        grad = 2 * grad.to(x.dtype).unsqueeze(1)
-
-        def side(x: Tensor, a: Tensor, y: Tensor, b: Tensor, plan: Plan, sums: Any, moments: Any) -> Any:
-            if moments is None or torch.is_grad_enabled():
-                own = reductions(x, x, a, a, plan.own, ctx.power)
-                sums, moments = map(torch.sub, own, reductions(x, y, a, b, plan, ctx.power))
-            weight = per_row(grad, plan.x_sizes)
-            return moments.mul(weight), sums.mul(weight).mul_(ctx.power)
-
-        left = side(x, a, y, b, ctx.plan, sums, moments) if need_x or need_a else (None, None)
-        right = side(y, b, x, a, ctx.plan.transposed, None, None) if need_y or need_b else (None, None)
-        return *left, *right, None, None, None
-
-
 def reductions(x: Tensor, y: Tensor, a: Tensor, b: Tensor, plan: Plan, power: int) -> tuple[Tensor, Tensor]:
     """`Plan.run` for either power, with derivatives. These go through (a·b)² = (a⊗a)·(b⊗b)."""
     if not _is_recorded(x, y, a, b):
@@ -202,25 +161,3 @@ def reductions(x: Tensor, y: Tensor, a: Tensor, b: Tensor, plan: Plan, power: in
         return Reduce.apply(x, y, a, b, plan, True)
     sums, moments = Reduce.apply(x, y, _outer(a, a), _outer(b, b), plan, True)
     return (sums.unflatten(1, (a.shape[1], -1)) * a[:, None]).sum(2), moments
-
-
-_recent_norms: dict[tuple[Plan, int, torch.dtype, torch.Size, bytes], Tensor] = {}
-
-
-def _squared_norms(y: Tensor, b: Tensor, plan: Plan, power: int) -> Tensor:
-    """⟨ν,ν⟩ for each item. A fit meets one target again and again, so the CPU remembers it by content."""
-
-    def compute() -> Tensor:
-        return item_totals(plan.run(y, y, b, b, True, False, power)[0] * b, plan.x_sizes)
-
-    if not (y.is_cpu and type(y) is Tensor):
-        return compute()
-    digest = sha256(y.detach().contiguous().numpy().data)
-    digest.update(b.detach().contiguous().numpy().data)
-    key = (plan, power, y.dtype, y.shape, digest.digest())
-    norms = _recent_norms.get(key)
-    if norms is None:
-        if len(_recent_norms) >= 64:
-            _recent_norms.clear()
-        norms = _recent_norms[key] = compute()
-    return norms

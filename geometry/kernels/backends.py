@@ -70,10 +70,7 @@ def reduce(problem: Problem, backend: str) -> Reduced:
     x, y, b = _plain(problem.x), _plain(problem.y), _plain(problem.b)
     a = None if problem.a is None else _plain(problem.a)
     if not (x.numel() and b.numel()):
-        return (
-            x.new_zeros(len(x), problem.channels) if problem.with_sums else None,
-            x.new_zeros(len(x), problem.dim) if problem.with_moments else None,
-        )
+        return problem.filled(0)
     if b.shape[1] > MOST_CHANNELS and problem.power == 1 and backend != "dense":
         parts = [
             reduce(problem._replace(a=None if a is None else a[:, channels], b=b[:, channels]), backend)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 Sizes = tuple[int, ...]
+Reduced = tuple[Tensor | None, Tensor | None]
 
 
 class Problem(NamedTuple):
@@ -22,7 +23,8 @@ class Problem(NamedTuple):
     Single items of the batch may be empty.
 
     In a `dual` problem each row of x, y, a and b is followed by its rate of change, which doubles its
-    length, and the results are the rates of change of both reductions, for power 1. Only numba takes these.
+    length, and the results are the rates of change of both reductions, for power 1. Only the CPU's own
+    backends take these.
     """
 
     x: Tensor
@@ -45,5 +47,9 @@ class Problem(NamedTuple):
     def channels(self) -> int:
         return self.b.shape[1] >> self.dual
 
-
-Reduced = tuple[Tensor | None, Tensor | None]
+    def filled(self, value: float) -> Reduced:
+        """Results of the right shapes."""
+        return (
+            self.x.new_full((len(self.x), self.channels), value) if self.with_sums else None,
+            self.x.new_full((len(self.x), self.dim), value) if self.with_moments else None,
+        )

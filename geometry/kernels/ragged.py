@@ -1,12 +1,30 @@
 """Batches whose items are runs of rows. Their sizes stay on the host, so a GPU is never asked for them."""
 
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 import torch
 from torch import Tensor
 
 from .problem import Sizes
+
+LARGE = 1000  # points on one side of an item, below which no path in linear time pays
+
+
+def runs(x_sizes: Sizes, y_sizes: Sizes) -> Iterator[tuple[slice, slice, Sizes, Sizes]]:
+    """The rows, columns and sizes of each large item on its own, and of the small ones between, together."""
+    row = column = 0
+    for _, items in groupby(
+        enumerate(zip(x_sizes, y_sizes, strict=True)), lambda item: item[0] if max(item[1]) >= LARGE else None
+    ):
+        rows, columns = zip(*(sizes for _, sizes in items), strict=True)
+        yield (
+            slice(row, row := row + sum(rows)),
+            slice(column, column := column + sum(columns)),
+            rows,
+            columns,
+        )
 
 
 @lru_cache(maxsize=16)

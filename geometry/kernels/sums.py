@@ -10,9 +10,11 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..shape import as_float
-from .autograd import Distance, Plan, reduced, reductions
+from .autograd import Plan, reduced, reductions
 from .backends import Backend, choose
+from .distance import Distance
 from .problem import Sizes
+from .ragged import LARGE, runs
 
 Array = Tensor | ArrayLike
 
@@ -85,7 +87,21 @@ def gauss_distance(
     if (y.requires_grad or b.requires_grad) and not (x.requires_grad or a.requires_grad):
         x, a, y, b, plan = y, b, x, a, plan.transposed
     eager = torch.is_grad_enabled() and (x.requires_grad or a.requires_grad)
-    return Distance.apply(x, a, y, b, plan, power, eager)
+    if plan.backend != "linear" or len(plan.x_sizes) == 1:
+        return Distance.apply(x, a, y, b, plan, power, eager)
+    _, _, x_runs, y_runs = zip(*runs(plan.x_sizes, plan.y_sizes), strict=True)
+    sides = (x, x_runs), (a, x_runs), (y, y_runs), (b, y_runs)
+    parts = zip(
+        *(tensor.split(list(map(sum, sizes))) for tensor, sizes in sides), x_runs, y_runs, strict=True
+    )
+    return torch.cat(
+        [
+            Distance.apply(
+                *tensors, Plan(plan.sigma, xs, ys, "linear" if len(xs) == 1 else "numba"), power, eager
+            )
+            for *tensors, xs, ys in parts
+        ]
+    )
 
 
 def gauss_gradients(
@@ -140,7 +156,12 @@ def _plan(
     x_sizes, y_sizes = _sizes(x_sizes, x.shape[0], "x"), _sizes(y_sizes, y.shape[0], "y")
     if len(x_sizes) != len(y_sizes):
         raise InputError(f"x has {len(x_sizes)} batch items and y has {len(y_sizes)}")
-    return Plan(float(sigma), x_sizes, y_sizes, choose(backend, x.device, x.shape[1]))
+    name = choose(backend, x.device, x.shape[1])
+    if (backend, name, x.dtype) == ("auto", "numba", torch.float32) and max(
+        x_sizes + y_sizes, default=0
+    ) >= LARGE:
+        name = "linear"
+    return Plan(float(sigma), x_sizes, y_sizes, name)
 
 
 def _sizes(sizes: Sequence[int] | Tensor | None, rows: int, name: str) -> Sizes:
