@@ -1,7 +1,8 @@
 """For each kind of quantity: from the numbers of a row to a point of the manifold, and back.
 
 `decode` gives the points and the rows that are off the manifold. `encode` gives the numbers. Where several
-rows of numbers stand for one point, it takes the one closest to `near`.
+rows of numbers stand for one point, it takes the one closest to `near`. A single row of `near` is the start
+of a path, along which each row follows the one before.
 """
 
 import math
@@ -84,6 +85,8 @@ class Angles(Numbers):
     def _wrapped(self, radians: np.ndarray, near: np.ndarray | None) -> np.ndarray:
         half, angles = HALF_TURN[self.quantity.unit], radians * self.radian
         centre = near if near is not None else half * (not self.quantity.signed)
+        if near is not None and len(near) < len(angles):
+            return np.unwrap(np.concatenate([near, angles]), period=2 * half, axis=0)[1:]
         return angles + 2 * half * np.round((centre - angles) / (2 * half))
 
 
@@ -162,11 +165,12 @@ class Quaternions(Vectors):
         from scipy.spatial.transform import Rotation
 
         numbers = Rotation.from_matrix(points).as_quat(True)[:, ["xyzw".index(role) for role in self.order]]
-        if near is not None:
+        if near is None:
+            return numbers
+        if len(near) == len(numbers):
             return numbers * np.where((numbers * near).sum(1, keepdims=True) < 0, -1, 1)
-        # Each row follows the one before, so that a track does not jump from q to −q.
-        numbers[1:] *= np.where((numbers[1:] * numbers[:-1]).sum(1) < 0, -1, 1).cumprod()[:, None]
-        return numbers
+        before = np.concatenate([near, numbers[:-1]])
+        return numbers * np.where((numbers * before).sum(1) < 0, -1, 1).cumprod()[:, None]
 
 
 class Matrices(Numbers):

@@ -201,9 +201,22 @@ class Quantity:
 
         Args:
             near: Numbers as typed. They settle a quaternion's sign, an angle's whole turns, and the
-                position, size and rotation of landmarks.
+                position, size and rotation of landmarks. Give a row to each point, or one for the start of a
+                path, which then has no jumps.
         """
         return self._kind.encode(torch.as_tensor(points).detach().cpu().double().numpy(), near)
+
+    def rates(self, point: Tensor, vectors: Tensor, near: np.ndarray) -> np.ndarray:
+        """K×columns: how fast each number changes along each of K tangent vectors at one point."""
+        manifold, near = self.manifold(), self.numbers(point[None], near).repeat(len(vectors), 0)
+        if self.is_flat:
+            return vectors.numpy()
+        steps = 1e-5 / manifold.norm(point, vectors).clamp(min=1e-100)
+        ahead, behind = (
+            self.numbers(manifold.exp(point, manifold.scalar(sign * steps) * vectors), near)
+            for sign in (1, -1)
+        )
+        return (ahead - behind) / (2 * steps[:, None].numpy())
 
     def cells(self, points: Tensor, near: np.ndarray | None = None) -> list[dict[str, Any]]:
         """A row to each point: `numbers` by column, with dates as dates."""
