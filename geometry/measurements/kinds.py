@@ -240,6 +240,12 @@ class Landmarks(Numbers):
     def describe(self) -> str:
         return f"shapes of {self.width // len(self.order)} landmarks in {len(self.order)}D"
 
+    def numbers(self, sheet: Sheet) -> np.ndarray:
+        """Programs such as MorphoJ fill a missing landmark with nines."""
+        landmarks = super().numbers(sheet).reshape(len(sheet), -1, len(self.order))
+        coded = (landmarks == landmarks[..., :1]).all(2) & np.isin(landmarks[..., 0], [-9999, -999, 9999])
+        return np.where(coded[..., None], np.nan, landmarks).reshape(len(sheet), -1)
+
     def frames(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The pre-shapes, centroids and centroid sizes."""
         landmarks = numbers.reshape(len(numbers), -1, len(self.order))

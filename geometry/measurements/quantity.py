@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -130,7 +131,8 @@ class Quantity:
     def __post_init__(self) -> None:
         lists = {name: getattr(self, name) for name in ("columns", "order", "long", "labels", "parts")}
         if valid := all(isinstance(items, list | tuple) for items in lists.values()):
-            lists["parts"] = [Quantity(**part) if isinstance(part, Mapping) else part for part in self.parts]
+            with suppress(TypeError):  # Parts with other fields stay as they are, and are refused below.
+                lists["parts"] = [Quantity(**p) if isinstance(p, Mapping) else p for p in self.parts]
             for name, items in lists.items():
                 object.__setattr__(self, name, tuple(items))
             texts = (self.kind, self.unit, self.origin, *self.columns, *self.order, *self.long, *self.labels)
