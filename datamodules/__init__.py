@@ -1,4 +1,4 @@
-"""Users' folders and the public data sets, as Lightning data modules."""
+"""Users' folders and tables, and the public data sets, as Lightning data modules."""
 
 from .shapes import ShapeData
 

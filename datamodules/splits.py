@@ -3,16 +3,30 @@
 import warnings
 from collections import defaultdict
 from fractions import Fraction
+from typing import Protocol
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
 from ..geometry import InputError
 from ..geometry.topology import components
-from .cohort import Cohort, Targets
+from .cohort import Targets
 
 
-def split(cohort: Cohort, val: float, test: float, seed: int) -> dict[str, np.ndarray]:
+class Cases(Protocol):
+    """What a split needs of a cohort. `Targets.none` leaves it unstratified."""
+
+    @property
+    def keys(self) -> list[str]: ...
+    @property
+    def targets(self) -> Targets: ...
+    @property
+    def groups(self) -> list[str] | None: ...
+    @property
+    def splits(self) -> list[str] | None: ...
+
+
+def split(cohort: Cases, val: float, test: float, seed: int) -> dict[str, np.ndarray]:
     """The numbers of the "train", "val" and "test" shapes.
 
     A split that came with the data stands, less its `repeats`, and validation is taken from its training
@@ -42,9 +56,9 @@ def split(cohort: Cohort, val: float, test: float, seed: int) -> dict[str, np.nd
     return {name: np.flatnonzero(parts == name) for name in ("train", "val", "test")}
 
 
-def folds(cohort: Cohort, count: int, val: float, seed: int) -> list[dict[str, np.ndarray]]:
+def folds(cohort: Cases, count: int, val: float, seed: int) -> list[dict[str, np.ndarray]]:
     """Splits whose test parts cover the cohort once. A test part that came with the data stays out of all."""
-    rows = np.flatnonzero(np.array(cohort.splits or [""] * len(cohort.names)) != "test")
+    rows = np.flatnonzero(np.array(cohort.splits or [""] * len(cohort.keys)) != "test")
     strata, groups = _strata(cohort.targets), _groups(cohort)
     if not 2 <= count <= min(len(set(groups[rows])), np.bincount(strata[rows]).max()):
         raise InputError(
@@ -61,7 +75,7 @@ def folds(cohort: Cohort, count: int, val: float, seed: int) -> list[dict[str, n
 
 
 def tuning_folds(
-    cohort: Cohort, parts: dict[str, np.ndarray], seed: int
+    cohort: Cases, parts: dict[str, np.ndarray], seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Pairs of rows to learn from and to judge on: three folds without the test part, or a large "val"."""
     rows = np.r_[parts["train"], parts["val"]]
@@ -87,7 +101,7 @@ def _strata(targets: Targets) -> np.ndarray:
     return targets.values[:, 0].argsort(kind="stable").argsort() * np.clip(count // 20, 1, 10) // count
 
 
-def _groups(cohort: Cohort) -> np.ndarray:
+def _groups(cohort: Cases) -> np.ndarray:
     """A number for each group. Copies of one file are joined too: they would leak just the same."""
     first: dict[tuple[int, str], int] = {}
     links = np.array(
@@ -101,14 +115,14 @@ def _groups(cohort: Cohort) -> np.ndarray:
     return components(links, len(cohort.keys))
 
 
-def repeats(cohort: Cohort) -> list[int]:
+def repeats(cohort: Cases) -> list[int]:
     """The rows of a given split that repeat a shape which is held out further. They take no part."""
     ranks = [("train", "val", "test").index(part) for part in cohort.splits or []]
     furthest = dict(sorted(zip(cohort.keys, ranks, strict=False)))
     return [row for row, rank in enumerate(ranks) if rank < furthest[cohort.keys[row]]]
 
 
-def _check_groups(cohort: Cohort) -> None:
+def _check_groups(cohort: Cases) -> None:
     sides = defaultdict(set)
     for group, part in zip(cohort.groups or [], cohort.splits or [], strict=False):
         sides[group].add(part)

@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import torch.distributed as dist
 
+from .cache import cache_folder
 from .errors import BadFiles, InputError
 from .files.atomic import atomic_path
 from .files.faults import reading
@@ -107,12 +108,9 @@ class _Job(Generic[P]):
     """A function behind its cache."""
 
     def __init__(self, function: Callable[[P], Any], settings: object) -> None:
-        from platformdirs import user_cache_dir
-
         self.function = function
         self.salt = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).digest()
-        root = Path(os.environ.get("SHAPEZOO_CACHE") or user_cache_dir("shapezoo")).expanduser().absolute()
-        self.folder = None if settings is None else root / "cases"
+        self.folder = None if settings is None else cache_folder() / "cases"
 
     def __call__(self, path: P) -> _Case:
         with reading(path) as file, file.open("rb") as stream:

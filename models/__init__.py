@@ -1,30 +1,33 @@
-"""Networks, the Lightning modules that train them, and trained models.
+"""Networks, the Lightning modules that train them, and trained models."""
 
-Names are imported at first use, so that predicting does not wait for Lightning, nor listing for torch.
-"""
-
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .catalogue import list_pretrained, list_recipes
+from .registry import MODULES, resolve
 
 if TYPE_CHECKING:
     from .architectures import SVarM, VarifoldPairs, VariGrad, VariGradAutoencoder
+    from .eells import Eells
+    from .lddmm import LDDMMNet
     from .model import Model
+    from .operators import Dimon, Operator
     from .storage import save_model
     from .transformer import ShapeEmbedding
     from .zoo import load_pretrained
 
-_HOMES = dict.fromkeys(("SVarM", "VarifoldPairs", "VariGrad", "VariGradAutoencoder"), "architectures")
-_HOMES |= {
-    "Model": "model",
-    "save_model": "storage",
-    "ShapeEmbedding": "transformer",
-    "load_pretrained": "zoo",
+_HOMES = MODULES | {
+    "Model": "model.Model",
+    "save_model": "storage.save_model",
+    "ShapeEmbedding": "transformer.ShapeEmbedding",
+    "load_pretrained": "zoo.load_pretrained",
 }
 
 __all__ = [
+    "Dimon",
+    "Eells",
+    "LDDMMNet",
     "Model",
+    "Operator",
     "SVarM",
     "ShapeEmbedding",
     "VariGrad",
@@ -40,4 +43,4 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return resolve(_HOMES[name])

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from .module import ShapeModule
-from .networks import AutoencoderNetwork, PairsNetwork, SVarMNetwork, VariGradNetwork
+from .networks.autoencoder import AutoencoderNetwork
+from .networks.pairs import PairsNetwork
+from .networks.svarm import SVarMNetwork
+from .networks.varigrad import VariGradNetwork
 
 Auto = Literal["auto"]
 

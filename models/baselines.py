@@ -15,7 +15,7 @@ from ..geometry import Shape
 from ..geometry.batch import Atoms
 from .descriptors import descriptors, sizes
 from .model import Model
-from .networks import AutoencoderNetwork
+from .networks.autoencoder import AutoencoderNetwork
 
 _MOST = 4000  # training shapes: kernel machines are quadratic in them
 Fold = tuple[np.ndarray, np.ndarray]

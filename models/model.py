@@ -1,4 +1,4 @@
-"""A trained model, as users hold it."""
+"""A trained model of shapes, as users hold it."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..geometry import InputError, Shape
 from ..geometry.batch import Atoms
 from ..geometry.files import from_points
 from ..geometry.files.faults import naming
 from ..geometry.measure import Sample
-from .networks import Network
+from .networks.base import Network
 from .novelty import Novelty
 from .tasks import Classify, Task
+from .trained import Trained
 
 Input = Shape | str | os.PathLike[str] | np.ndarray | Tensor
 Inputs = Input | Iterable[Input]
@@ -33,20 +34,22 @@ class Result(NamedTuple):
     warning: str
 
 
-class Model(nn.Module):
-    """A network with its task and all its preprocessing. `load_pretrained` returns one.
+class Model(Trained):
+    """A model of shapes.
 
     Its methods take `Shape`s, paths of files, or N×D arrays that are read like the training set's coordinate
     tables. One of them alone counts as a list of one.
-
-    Attributes:
-        about: Plain facts for people, such as the data and the metrics.
     """
 
+    network: Network
+    task: Task
+
     def __init__(self, network: Network, task: Task, about: dict[str, Any] | None = None) -> None:
-        super().__init__()
-        self.network, self.task, self.about = network, task, about or {}
+        super().__init__(network, task, about)
         self.novelty = Novelty()
+
+    def probe(self) -> Tensor:
+        return next(self.run([self.network.probe()])).output
 
     def predict(self, shapes: Inputs) -> Any:
         """A list of class names; a tensor of N or N×K quantities; or a list of deformed templates."""

@@ -18,28 +18,26 @@ from torch import Tensor
 
 from ..geometry import InputError
 from ..geometry.files.faults import MAX_BYTES, PathLike, naming, reading, writing
-from ..geometry.intake import Intake
-from .model import Model
-from .networks import NETWORKS
 from .networks.base import load_tensors
-from .tasks import TASKS
+from .registry import ARCHITECTURES, MODELS, TASKS, resolve
+from .trained import Trained
 
 FORMAT = 1  # of model.json, and of the same description inside a checkpoint
 
 
-def describe(model: Model) -> dict[str, Any]:
+def describe(model: Trained) -> dict[str, Any]:
     network, task = model.network, model.task
     return {
         "format_version": FORMAT,
         "architecture": network.name,
         "arguments": dict(network.args),
         "preprocessing": asdict(network.intake),
-        "task": {"name": task.name, **vars(task)},
+        "task": {"name": task.name, **asdict(task)},
         "about": model.about,
     }
 
 
-def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
+def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Any:
     """The model that `describe` and `state_dict` came from. Any fault in them is an `InputError`."""
     with _blaming("it does not describe a shapezoo model"):
         version = description["format_version"]
@@ -47,26 +45,22 @@ def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
             raise InputError(
                 f"it has format version {version!r}, and this shapezoo reads {FORMAT}: upgrade it"
             )
-        if description["architecture"] not in NETWORKS:
-            raise InputError(
-                f"no architecture is named {description['architecture']!r}; there are {', '.join(NETWORKS)}"
-            )
-        arguments, intake, settings = (
-            description["arguments"],
-            description["preprocessing"],
-            dict(description["task"]),
-        )
-        task = TASKS[settings.pop("name")](**settings)
+        name, settings = description["architecture"], dict(description["task"])
+        if name not in ARCHITECTURES:
+            raise InputError(f"no architecture is named {name!r}; there are {', '.join(ARCHITECTURES)}")
+        kind = resolve(ARCHITECTURES[name][0])
+        holder, task = resolve(MODELS[kind.family]), resolve(TASKS[settings.pop("name")])(**settings)
+        intake = kind.intake_type(**description["preprocessing"])
         with torch.device("meta"):  # nothing is allocated until the tensors are known to fit
-            network = NETWORKS[description["architecture"]](Intake(**intake), len(task.names), **arguments)
-            model = Model(network, task, dict(description["about"]))
+            network = kind(intake, len(task.names), **description["arguments"])
+            model = holder(network, task, dict(description["about"]))
     with _blaming("its tensors do not fit its description"):
         expected = model.state_dict()
         for name, tensor in tensors.items():
             if tensor.dtype != expected[name].dtype or not tensor.isfinite().all():
                 raise InputError(f"its tensor {name} is not finite, or of the wrong type")
         load_tensors(model, tensors)
-        list(model.run([network.probe()]))
+        model.probe()
     return model.eval()
 
 
@@ -82,7 +76,7 @@ def _blaming(fault: str) -> Iterator[None]:
         ) from None
 
 
-def save_model(model: Model, folder: PathLike) -> None:
+def save_model(model: Trained, folder: PathLike) -> None:
     """Write the pair of files. The description comes last and has a hash of both, so the two match."""
     weights = safetensors.torch.save(
         {name: t.detach().cpu().contiguous() for name, t in model.state_dict().items()}
@@ -101,7 +95,7 @@ def _digest(description: dict[str, Any], weights: bytes) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode() + weights).hexdigest()
 
 
-def load_model(folder: PathLike) -> Model:
+def load_model(folder: PathLike) -> Any:
     with reading(Path(folder, "model.json")) as path, _blaming("it is not a model's JSON"):
         description = json.loads(path.read_bytes())
     with reading(Path(folder, "model.safetensors")) as path, _blaming("it is not a safetensors file"):
@@ -135,6 +129,6 @@ def read_checkpoint(path: PathLike) -> dict[str, Any]:
     return checkpoint
 
 
-def from_checkpoint(checkpoint: dict[str, Any]) -> Model:
+def from_checkpoint(checkpoint: dict[str, Any]) -> Any:
     tensors = {name.removeprefix("model."): tensor.cpu() for name, tensor in checkpoint["state_dict"].items()}
     return build(checkpoint["shapezoo"], tensors)

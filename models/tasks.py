@@ -223,6 +223,3 @@ class Deform(Task):
 
     def errors(self, predictions: Sequence[Shape], truths: Sequence[Shape]) -> np.ndarray:
         return np.array(list(map(surface_distance, predictions, truths)))
-
-
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classify, Regress, Deform)}

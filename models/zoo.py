@@ -1,15 +1,15 @@
 """Finding a trained model."""
 
 from pathlib import Path
+from typing import Any
 
 from ..geometry import InputError
 from ..geometry.files.faults import PathLike
 from .catalogue import PRETRAINED, list_pretrained
-from .model import Model
 from .storage import from_checkpoint, load_model, read_checkpoint
 
 
-def load_pretrained(name: PathLike) -> Model:
+def load_pretrained(name: PathLike) -> Any:
     """Load a packaged model by name, or that of a run folder or a checkpoint. Nothing is downloaded."""
     path = Path(name).expanduser()
     if path.name in ("model.json", "model.safetensors"):

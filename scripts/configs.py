@@ -1,17 +1,22 @@
 """From the words that users type to those that LightningCLI takes."""
 
 import json
+import os
 import re
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
 import yaml
 
 from ..geometry import InputError
 from ..geometry.files.faults import decoding, reading
-from ..models import architectures
 from ..models.catalogue import RECIPES, list_recipes
+from ..models.registry import MODULES
 
+_ANY_MODULE = "shapezoo.models.module.ShapeModule"
 _TAKE_A_PATH = ("--config=", "--out=", "--ckpt_path=")
 
 
@@ -41,6 +46,22 @@ def expanded(command: str, argv: list[str]) -> list[str]:
         configs = [path for path in configs if path.parent not in (home, RECIPES)]
     # Configs go first, so that flags override them wherever they were typed.
     return [*stored, *(f"--config={path}" for path in configs), *flags]
+
+
+def module_class(words: list[str]) -> Any:
+    """The Lightning module that the expanded words choose last, since `--data.*` depends on its family."""
+    chosen = resolve_name("shapezoo.models.SVarM")
+    for word, following in pairwise([*words, ""]):
+        flag, _, value = word.partition("=")
+        if flag in ("--config", "--model", "--model.class_path"):
+            with suppress(Exception):  # the parser is about to read the same, and to name any fault
+                value = value or following
+                found = yaml.safe_load(Path(value).read_bytes() if os.path.isfile(value) else value)  # noqa: PTH113
+                found = found["model"] if flag == "--config" else found
+                name = found if isinstance(found, str) else found["class_path"]
+                candidate = resolve_name(name if "." in name else f"shapezoo.models.{name}")
+                chosen = candidate if hasattr(candidate, "network") else chosen
+    return chosen
 
 
 def _config(name: str) -> Path:
@@ -74,10 +95,5 @@ def _stored_flags(path: Path, flags: list[str]) -> list[str]:
             for item in (value if isinstance(value, list) else [value])
         ):
             raise InputError(f"{path}: {value!r} is not a plain value")
-    known = {
-        module.__name__
-        for module in architectures.ShapeModule.__subclasses__()
-        if module.__module__ == architectures.__name__
-    }
-    model = f"shapezoo.models.{name}" if name in known else "shapezoo.models.module.ShapeModule"
+    model = f"shapezoo.models.{name}" if name in MODULES else _ANY_MODULE
     return [f"--config={json.dumps({'model': {'class_path': model}, 'data': data})}"]

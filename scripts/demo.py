@@ -7,7 +7,7 @@ from ..datamodules import ShapeData
 from ..geometry import read_table, write_shape
 from ..models import load_pretrained
 from . import fit
-from .predict import predict
+from .predict_shapes import predict
 
 
 def run(command: str, argv: list[str]) -> None:

@@ -16,14 +16,15 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.rank_zero import rank_zero_only
 
-from ..datamodules import ShapeData
+from ..datamodules.base import CaseData
 from ..geometry import InputError
-from ..models.module import ShapeModule
+from ..models.base_module import ZooModule
 from ..models.storage import read_checkpoint
 from ..models.zoo import load_pretrained
 from . import training
 from .callbacks import Recorder, StepBar
-from .configs import expanded
+from .configs import expanded, module_class
+from .families import family
 from .outcome import summary
 from .run_folder import RunFolder
 from .tracking import Tracking, sweep_trial, tracked
@@ -45,14 +46,15 @@ _NOISE = (
 def run(command: str, argv: list[str]) -> None:
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    words = expanded(command, argv)
     with warnings.catch_warnings():
         for message in _NOISE:
             warnings.filterwarnings("ignore", message)
         try:
             ShapeCLI(
-                ShapeModule,
-                ShapeData,
-                args=[command, *expanded(command, argv)],
+                ZooModule,
+                family(module_class(words)).data_class(),
+                args=[command, *words],
                 subclass_mode_model=True,
                 save_config_callback=None,
                 seed_everything_default=0,
@@ -70,7 +72,7 @@ def _say(*lines: str, file: Any = None) -> None:
 
 
 class ShapeCLI(LightningCLI):
-    """Train and judge models of shapes."""
+    """Train and judge models."""
 
     @staticmethod
     def subcommands() -> dict[str, set[str]]:
@@ -109,7 +111,7 @@ class ShapeCLI(LightningCLI):
 
     def _fit(self) -> None:
         config, data = self.config.fit, self.datamodule
-        if len(self.model.tasks) == 1:
+        if len(self.model.tasks) == 1 and "task" in config.data:
             config.data.task = data.task = self.model.tasks[0]
         splits = data.folds(config.folds) if config.folds is not None else []
         data.fingerprint()  # bad input ends the run here, before anything is written
@@ -129,7 +131,7 @@ class ShapeCLI(LightningCLI):
                 _say(*summary(run.state["results"]), f"Report: {out / 'report.html'}", file=sys.stdout)
 
     @contextmanager
-    def _claimed(self, out: Path, data: ShapeData) -> Iterator[RunFolder]:
+    def _claimed(self, out: Path, data: CaseData) -> Iterator[RunFolder]:
         run, config = RunFolder(out), self.config.fit.clone()
         config.ckpt_path = None
         config.pop("config", None)
@@ -138,7 +140,7 @@ class ShapeCLI(LightningCLI):
         with run.claimed(self.resolved, data) if writes else nullcontext():
             yield run
 
-    def _cross_validate(self, out: Path, splits: list[ShapeData]) -> dict[str, Any]:
+    def _cross_validate(self, out: Path, splits: list[CaseData]) -> dict[str, Any]:
         """Each fold is a run of its own. Returns lists of the folds' scores, by method and metric."""
         scores: dict[str, Any] = defaultdict(lambda: defaultdict(list))
         for number, data in enumerate(splits, 1):
@@ -154,7 +156,7 @@ class ShapeCLI(LightningCLI):
             self.instantiate_classes()
         return scores
 
-    def _build(self, data: ShapeData, checkpoint: Any) -> None:
+    def _build(self, data: CaseData, checkpoint: Any) -> None:
         if checkpoint is None:
             if not hasattr(self.model, "model"):
                 self.model.build(data)
@@ -171,12 +173,15 @@ class ShapeCLI(LightningCLI):
         if stored.get(type(data).__qualname__, {}).get("fingerprint") != data.fingerprint():
             raise InputError(f"{checkpoint} was trained on other data; --model.pretrained fine-tunes it")
 
-    def _train(self, run: RunFolder, data: ShapeData, start: Any, folds: dict[str, Any]) -> None:
+    def _train(self, run: RunFolder, data: CaseData, start: Any, folds: dict[str, Any]) -> None:
         options = self.options
         checkpoint = run.checkpoint if run.checkpoint.exists() and not options.trainer.fast_dev_run else start
         self._build(data, checkpoint)
         self._add_configure_optimizers_method_to_model("fit")
-        _say(*training.notes(self.model, data), *([f"Resuming from {checkpoint}."] if checkpoint else []))
+        _say(
+            *family(self.model).notes(self.model, data),
+            *([f"Resuming from {checkpoint}."] if checkpoint else []),
+        )
         if options.trainer.fast_dev_run:
             self.instantiate_trainer(check_val_every_n_epoch=1).fit(self.model, datamodule=data)
             return
@@ -203,15 +208,10 @@ class ShapeCLI(LightningCLI):
         """With the exported best weights, or those of --ckpt_path."""
         options, data = self.options, self.datamodule
         run, model = RunFolder(Path(options.out)), load_pretrained(options.ckpt_path or options.out)
-        intake = model.network.intake
-        data.task, data.kind, data.label = (
-            model.task.name,
-            data.kind or intake.table,
-            data.label or intake.label,
-        )
+        family(model).adopt(data, model)
         try:
             same = data.fingerprint() == run.state["data"]
-        except InputError:  # too few shapes to split, which is no fault here; any other comes again below
+        except InputError:  # too few cases to split, which is no fault here; any other comes again below
             same = False
         if not same:
             data.judge_with(model.task.names, run.seen("key"), run.seen("group"))
@@ -222,7 +222,7 @@ class ShapeCLI(LightningCLI):
         (scores,) = getattr(self.trainer, command)(self.model, datamodule=data, verbose=False)
         if options.verbose:
             lines = [f"{name}: {value:.6g}" for name, value in scores.items()]
-            _say(f"shapes: {len(self.model.judged)}", *lines, file=sys.stdout)
+            _say(f"{family(model).UNIT}s: {len(self.model.judged)}", *lines, file=sys.stdout)
 
 
 def _listed(value: Any) -> list[Any]:

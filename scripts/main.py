@@ -8,10 +8,15 @@ from importlib import import_module
 # The module of each subcommand, and its line of help.
 COMMANDS = {
     "demo": ("demo", "train on handwritten digits, predict, and write a report"),
-    "fit": ("fit", "train a model on a folder of shapes or a public set"),
-    "validate": ("fit", "score a run's model on its validation shapes"),
-    "test": ("fit", "score a run's model on its test shapes, or on another folder"),
+    "fit": ("fit", "train a model on shapes, measurements or simulations"),
+    "validate": ("fit", "score a run's model on its validation part"),
+    "test": ("fit", "score a run's model on its test part, or on other data"),
     "predict": ("predict", "apply a run's model or a pretrained one to files"),
+    "regress": ("regress", "fit a curve to directions, rotations, tensors or landmarks"),
+    "register": ("register", "deform one shape onto another"),
+    "atlas": ("atlas", "make the mean shape of a cohort, and match it to each shape"),
+    "distance": ("distance", "compute the distances between shapes, and clusters"),
+    "stats": ("stats", "test an atlas's shapes against covariates"),
     "list": ("catalogue", "show the recipes and the pretrained models"),
 }
 

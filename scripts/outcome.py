@@ -1,4 +1,4 @@
-"""How a trained model did on held-out shapes, beside its baselines."""
+"""How a trained model did on held-out cases, beside its baselines."""
 
 import math
 from dataclasses import dataclass
@@ -6,44 +6,42 @@ from typing import Any
 
 import numpy as np
 
-from ..datamodules import ShapeData
-from ..datamodules.splits import tuning_folds
-from ..geometry import Shape
-from ..models.baselines import Examples, baselines
-from ..models.model import Model
-from ..models.module import Judged
+from ..datamodules.base import CaseData
+from ..models.base_module import Judged
+from .families import family
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The lists have one entry for each shape of `part`.
+    """The lists have one entry for each case of `part`.
 
     Attributes:
         part: "test", or "val" where the data has no test part.
+        rows: Of the cohort.
         scores: Metrics by method, with the model first.
     """
 
-    model: Model
+    model: Any
+    data: Any
     part: str
+    rows: np.ndarray
     names: list[str]
-    shapes: list[Shape]
     predictions: list[Any]
     truths: list[Any]
     losses: list[float]
     scores: dict[str, dict[str, float]]
 
     @classmethod
-    def of(cls, model: Model, data: ShapeData, part: str, judged: dict[int, Judged]) -> "Outcome":
-        cohort, rows = data.cohort, np.array(list(judged))
+    def of(cls, model: Any, data: CaseData, part: str, judged: dict[int, Judged]) -> "Outcome":
+        rows = np.array(list(judged))
         predictions, truths, losses = map(list, zip(*judged.values(), strict=True))
-        examples = Examples(cohort.shape, cohort.atoms, cohort.targets.values)
-        others = baselines(
-            model, examples, tuning_folds(cohort, data.parts, data.seed), data.parts["train"], rows
-        )
-        methods = {model.network.name: predictions, **others}
+        methods = {model.network.name: predictions, **family(model).baselines(model, data, rows)}
         scores = {name: model.task.metrics(guesses, truths) for name, guesses in methods.items()}
-        names, shapes = [cohort.names[row] for row in rows], list(map(cohort.shape, rows))
-        return cls(model, part, names, shapes, predictions, truths, losses, scores)
+        names = [data.cohort.names[row] for row in rows]
+        return cls(model, data, part, rows, names, predictions, truths, losses, scores)
+
+    def shape(self, k: int) -> Any:
+        return self.data.cohort.shape(self.rows[k])
 
 
 def shown(metric: str, value: float) -> str:

@@ -1,27 +1,17 @@
-"""`shapezoo predict`: a table of predictions, and shapes where the task or the user asks for them."""
+"""`shapezoo predict`."""
 
 import argparse
-import os
-import sys
-from collections import Counter
-from collections.abc import Iterator
-from itertools import tee
 from pathlib import Path
-from typing import Any
 
-from ..geometry import BadFiles, InputError, Shape, write_shape
-from ..geometry.cases import iter_cases
-from ..geometry.files import write_table
-from ..geometry.folders import is_label_table, shape_files
-from ..models import Model, load_pretrained
+from ..geometry import InputError
+from ..models import load_pretrained
+from .families import family
 
 
 def run(command: str, argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        f"shapezoo {command}", description="Apply a trained model to shape files."
-    )
+    parser = argparse.ArgumentParser(f"shapezoo {command}", description="Apply a trained model to files.")
     parser.add_argument("model", help="a run folder, or a name from `shapezoo list`")
-    parser.add_argument("files", nargs="+", type=Path, help="shape files, or folders of them")
+    parser.add_argument("files", nargs="+", type=Path, help="shapes, meshes or tables, or folders of them")
     parser.add_argument("--out", type=Path, help="a .csv file or a folder (default: print the table)")
     parser.add_argument("--embeddings", action="store_true", help="add the embedding's columns to the table")
     parser.add_argument(
@@ -33,9 +23,8 @@ def run(command: str, argv: list[str]) -> None:
     )
     parser.add_argument(
         "--format",
-        default="ply",
         choices=["ply", "vtp", "vtk", "vtu", "obj", "off", "stl"],
-        help="of the shapes that are written",
+        help="of the shapes that are written (default: ply)",
     )
     parser.add_argument("--device", default="cpu", help="such as cuda")
     options = parser.parse_intermixed_args(argv)
@@ -44,104 +33,4 @@ def run(command: str, argv: list[str]) -> None:
         model.to(options.device)
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"cannot use the device {options.device!r}: {error}") from None
-    predict(model, options.files, options.out, options.embeddings, options.colour, options.format)
-
-
-def predict(
-    model: Model,
-    sources: list[Path],
-    out: Path | None,
-    embeddings: bool = False,
-    colour: Path | None = None,
-    suffix: str = "ply",
-) -> None:
-    """Stream the files through the model. A bad file is named at the end, and costs the others nothing."""
-    table = out if out is None or out.suffix.lower() == ".csv" else out / "predictions.csv"
-    paths = _inputs(sources, table)
-    if model.task.makes_shapes and table is None:
-        raise InputError("this model makes shapes: give --out, a folder for them")
-    if colour and (model.task.makes_shapes or suffix in ("obj", "off", "stl")):
-        raise InputError(
-            "--colour needs a classifier or a regressor, and a format that keeps fields: ply, vtp, vtk or vtu"
-        )
-    folder = table.parent if table and model.task.makes_shapes else colour
-    written = {} if folder is None else _output_paths(paths, folder, suffix)
-    inputs = {path.resolve() for path in paths}
-    inputs |= {table.resolve()} if table and table.exists() and is_label_table(table) else set()
-    if clashes := [str(path) for path in (table, *written.values()) if path and path.resolve() in inputs]:
-        raise InputError(
-            f"the results would overwrite input files, so give another folder or name: {', '.join(clashes)}"
-        )
-    failures: dict[str, str] = {}
-    unusual: list[Path] = []
-
-    def readable() -> Iterator[tuple[Path, Any]]:
-        for path, sample in iter_cases(model.sample, paths, description="Predicting"):
-            if isinstance(sample, InputError):
-                failures[str(path)] = str(sample).removeprefix(f"{path}: ")
-            else:
-                yield path, sample
-
-    def rows() -> Iterator[dict[str, Any]]:
-        named, samples = tee(readable())
-        for result, (path, _) in zip(model.run(sample for _, sample in samples), named, strict=True):
-            if path in written:
-                write_shape(written[path], _coloured(model, path) if colour else result.prediction)
-            unusual.extend([path] if result.warning else [])
-            cells = model.task.columns(
-                written[path] if model.task.makes_shapes else result.prediction, result.output
-            )
-            row = {"file": path, next(iter(cells)): None, "warning": result.warning} | cells
-            yield row | {
-                f"embedding_{k}": v for k, v in enumerate(result.embedding.numpy() if embeddings else ())
-            }
-        if len(failures) == len(paths):  # an earlier table stays as it is
-            raise BadFiles(failures)
-
-    try:
-        write_table(table, rows())
-    finally:
-        if unusual:
-            count = f"{len(unusual)} of {len(paths)} shapes are"
-            print(
-                f"{count} unlike the training data, such as {unusual[0]}: see the column `warning`.",
-                file=sys.stderr,
-            )
-    if failures:
-        raise BadFiles(failures)
-
-
-def _inputs(sources: list[Path], table: Path | None) -> list[Path]:
-    paths = []
-    for source in sources:
-        found = (
-            [p for p in shape_files(source) if not (table and p.resolve() == table.resolve())]
-            if source.is_dir()
-            else [source]
-        )
-        if not found:
-            raise InputError(f"{source}: there are no shape files in it")
-        paths += found
-    return list(dict.fromkeys(paths))
-
-
-def _output_paths(paths: list[Path], folder: Path, suffix: str) -> dict[Path, Path]:
-    """The inputs' names and subfolders under `folder`. Names that differ only in their format keep it."""
-    full = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (links are not to be followed)
-    root = os.path.commonpath([path.parent for path in full])
-    names = [path.relative_to(root) for path in full]
-    stems = [str(Path(str(name).removesuffix(".gz")).with_suffix("")) for name in names]
-    counts = Counter(stem.casefold() for stem in stems)
-    return {
-        path: folder / f"{stem if counts[stem.casefold()] == 1 else name}.{suffix}"
-        for path, name, stem in zip(paths, names, stems, strict=True)
-    }
-
-
-def _coloured(model: Model, path: Path) -> Shape:
-    shape = model.shape(path)
-    field = {"contribution": model.contributions(shape)}
-    points, cells = (field, {}) if shape.cells is None else ({}, field)
-    return Shape(
-        shape.points, shape.cells, shape.weights, shape.point_fields | points, shape.cell_fields | cells
-    )
+    family(model).predict(model, options)

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from ..datamodules import ShapeData
+from ..datamodules.base import CaseData
 from ..geometry import InputError, read_table
 from ..geometry.files import write_table
 from ..geometry.files.faults import decoding, reading, writing
@@ -46,7 +46,7 @@ class RunFolder:
         return "results" in self.state
 
     @contextmanager
-    def claimed(self, config: str, data: ShapeData) -> Iterator[None]:
+    def claimed(self, config: str, data: CaseData) -> Iterator[None]:
         """Hold the folder for the fit with this YAML config and data. Any other fit's folder is refused."""
         if (
             not self.state
@@ -77,7 +77,7 @@ class RunFolder:
                     path.write_text(config, "utf-8")
             yield
 
-    def _refuse_another(self, config: str, data: ShapeData) -> None:
+    def _refuse_another(self, config: str, data: CaseData) -> None:
         changes = []
         if self.config.exists():
             with reading(self.config) as file, decoding("YAML"):
@@ -86,7 +86,7 @@ class RunFolder:
             names = [name for name in new if name in old and not name.startswith(_INCIDENTAL)]
             changes = [f"{name} is {old[name]}, not {new[name]}" for name in names if old[name] != new[name]]
         if not changes and self.state["data"] != data.fingerprint():
-            changes = ["its shapes or labels were different"]
+            changes = ["its data was different"]
         if changes:
             raise InputError(f"{self.path} holds a different fit ({'; '.join(changes)}). Give another --out")
 

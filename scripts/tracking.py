@@ -8,11 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-import numpy as np
 from pytorch_lightning.loggers import WandbLogger
 
-from ..geometry import InputError, Shape, write_shape
-from ..geometry.measure import sample
+from ..geometry import InputError
+from .families import family
 from .outcome import Outcome
 from .run_folder import RunFolder
 
@@ -70,7 +69,7 @@ def tracked(tracking: Tracking, run: RunFolder, config: dict[str, Any]) -> Itera
 
 
 def log_outcome(logger: WandbLogger, outcome: Outcome, figures: dict[str, bytes]) -> None:
-    """The scores, the figures, the confusion matrix as a chart, and a few shapes that turn."""
+    """The scores, the figures, and what else the model's family has to show."""
     import wandb
 
     run = logger.experiment
@@ -82,26 +81,4 @@ def log_outcome(logger: WandbLogger, outcome: Outcome, figures: dict[str, bytes]
             media[f"figures/{title.split()[0].strip(',').lower()}"] = wandb.Image(
                 f"{folder}/{number}.png", caption=title
             )
-        if classes := getattr(outcome.model.task, "classes", None):
-            truths, guesses = [
-                list(map(classes.index, labels)) for labels in (outcome.truths, outcome.predictions)
-            ]
-            media["confusion_matrix"] = wandb.plot.confusion_matrix(None, truths, guesses, classes)
-        shown = {
-            "shapes": outcome.shapes[:4],
-            "reconstructions": outcome.predictions[:4] * outcome.model.task.makes_shapes,
-        }
-        for name, shapes in shown.items():
-            if shapes:
-                media[name] = [
-                    wandb.Object3D(_solid(s, Path(folder, f"{name}{k}.obj"))) for k, s in enumerate(shapes)
-                ]
-        run.log(media)
-
-
-def _solid(shape: Shape, path: Path) -> Any:
-    """wandb shows OBJ surfaces and N×3 arrays, and no lines."""
-    if shape.kind == "surface" and shape.n_atoms <= 50_000:
-        write_shape(path, shape)
-        return str(path)
-    return np.pad(sample(shape, 2048).points, [(0, 0), (0, 1)])[:, :3]
+        run.log(media | family(outcome.model).media(outcome, Path(folder)))

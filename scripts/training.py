@@ -7,21 +7,21 @@ from typing import Any
 from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import WandbLogger
 
-from ..datamodules import ShapeData
-from ..datamodules.splits import repeats
+from ..datamodules.base import CaseData
 from ..geometry.files import write_table
-from ..models.module import ShapeModule
+from ..models.base_module import ZooModule
 from ..models.storage import save_model
 from .callbacks import Recorder
+from .families import family
 from .outcome import Outcome
 from .run_folder import RunFolder
 
 _VALIDATIONS = 16  # in a fit, unless the user says how often
 
 
-def set_length(trainer: Trainer, module: ShapeModule, data: ShapeData) -> None:
+def set_length(trainer: Trainer, module: ZooModule, data: CaseData) -> None:
     """Settle the number of epochs and of validations, where the user has left them open."""
-    batches = math.ceil(len(data.parts["train"]) / (data.batch_size * trainer.world_size))
+    batches = math.ceil(len(data.epoch()) / (data.batch_size * trainer.world_size))
     if trainer.max_epochs is None and trainer.max_steps > 0:
         trainer.fit_loop.max_epochs = -1
     elif trainer.max_epochs is None:
@@ -33,29 +33,10 @@ def set_length(trainer: Trainer, module: ShapeModule, data: ShapeData) -> None:
         )
 
 
-def notes(module: ShapeModule, data: ShapeData) -> list[str]:
-    """What was decided from the data."""
-    intake, task, args = data.cohort.intake, module.model.task, module.model.network.args
-    train, val, test = (len(data.parts[part]) for part in ("train", "val", "test"))
-    copies = len(repeats(data.cohort))
-    poses = {
-        "given": "Shapes are taken as they lie",
-        "rigid": "Rotations are ignored",
-        "mirror": "Rotations and reflections are ignored",
-    }
-    return [
-        *data.cohort.notes,
-        *[f"Left out: {copies} copies of held-out shapes."] * (copies > 0),
-        f"{intake.dim}D {intake.kind}s: {train} to train on, {val} to validate and {test} to test.",
-        f"Task: {task}.",
-        *([f"{poses[args['pose']]} (--model.pose overrides it)."] if "pose" in args else []),
-    ]
-
-
 def train(
     trainer: Trainer,
-    module: ShapeModule,
-    data: ShapeData,
+    module: ZooModule,
+    data: CaseData,
     run: RunFolder,
     checkpoint: Any,
     folds: dict[str, Any],
@@ -74,8 +55,7 @@ def train(
     if not trainer.is_global_zero:
         return
 
-    from .plots import figures
-    from .report import write_report
+    from .report import figures, write_report
     from .tracking import log_outcome
 
     judged = module.judged.values()
@@ -102,7 +82,7 @@ def train(
         ({"file": name, **row} for name, row in zip(outcome.names, columns, strict=True)),
     )
     pictures = figures(outcome, recorder.history)
-    write_report(run.path / "report.html", outcome, results, pictures, notes(module, data))
+    write_report(run.path / "report.html", outcome, results, pictures, family(model).notes(module, data))
     for logger in trainer.loggers:
         if isinstance(logger, WandbLogger):
             log_outcome(logger, outcome, pictures)

@@ -83,6 +83,9 @@ def lumpy(kind, count):
 
 
 def pinned_outputs(model):
-    """Up to 40 of the network's outputs on one fixed shape."""
-    (result,) = model.run([model.sample(lumpy(model.network.intake.kind, 200))])
-    return [round(value, 5) for value in result.output.flatten()[:40].tolist()]
+    """Up to 40 of the network's outputs on one fixed input."""
+    if model.network.family == "shapes":
+        output = next(model.run([model.sample(lumpy(model.network.intake.kind, 200))])).output
+    else:
+        output = model.probe()
+    return [round(value, 5) for value in output.flatten()[:40].tolist()]

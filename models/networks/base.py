@@ -1,4 +1,4 @@
-"""What all networks share. They are plain torch modules, so predicting needs no Lightning."""
+"""What all networks on shapes share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from ...geometry.batch import Atoms
 from ...geometry.frames import Pose
 from ...geometry.intake import Intake
 from ...geometry.measure import Sample, sample
+from ..trained import BaseNetwork
 
 _LARGEST = 4096  # of any size among the arguments
 _FREE = ("size", "atoms", "anchors", "distortion", "dropout", "stiffness", "loss_sigmas")
@@ -53,23 +54,21 @@ class View(NamedTuple):
         return type(self)(*(part.to(*args, **kwargs) for part in self))
 
 
-class Network(nn.Module):
+class Network(BaseNetwork):
     """Shapes go through `sample`, `view` and `forward`. The first two run on the CPU, and learn nothing.
 
     Attributes:
-        name: In the registry and in model files.
-        args: The plain arguments that build it again, besides the intake and the number of outputs.
         last: The names of the modules that a new task replaces.
     """
 
-    name: ClassVar[str]
+    family, intake_type = "shapes", Intake
+    intake: Intake
     last: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, intake: Intake, outputs: int, **args: Any) -> None:
-        super().__init__()
+        super().__init__(intake, outputs, **args)
         _check(args)
         self.check_dimension(intake, args)
-        self.intake, self.outputs, self.args = intake, outputs, args
 
     @classmethod
     def from_data(cls, training: Training, outputs: int, **args: Any) -> Self:

@@ -12,7 +12,7 @@ from shapezoo.datamodules import ShapeData
 from shapezoo.geometry.proximity import surface_distance
 from shapezoo.models import ShapeEmbedding, SVarM, list_pretrained, list_recipes, load_pretrained
 from shapezoo.models.catalogue import PRETRAINED
-from shapezoo.models.networks import NETWORKS
+from shapezoo.models.registry import ARCHITECTURES
 
 HERE = Path(__file__).parent
 
@@ -22,7 +22,7 @@ def megabytes(folder):
 
 
 def test_every_architecture_ships():
-    assert {name.partition(".")[0] for name in list_pretrained()} == set(NETWORKS)
+    assert {name.partition(".")[0] for name in list_pretrained()} == set(ARCHITECTURES)
     assert megabytes(PRETRAINED) < 20
 
 

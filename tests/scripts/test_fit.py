@@ -116,7 +116,7 @@ def test_a_different_fit_never_overwrites(shapezoo, run, fit_words, leaves, tmp_
     assert "model.lr is 0.01, not 0.5" in shapezoo(*fit_words, "--out", run, "--model.lr", 0.5, code=1)
     root = shutil.copytree(leaves, tmp_path / "other")
     write_shape(root / "s00.csv", example("curve", 1))
-    assert "shapes or labels" in shapezoo(*fit_words, "--out", run, "--data.root", root, code=1)
+    assert "its data was different" in shapezoo(*fit_words, "--out", run, "--data.root", root, code=1)
     with FileLock(run / ".lock"):
         assert "another fit is running" in shapezoo(*fit_words, "--out", run, code=1)
     assert contents(run) == before
