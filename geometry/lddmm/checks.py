@@ -10,6 +10,7 @@ from ..proximity import surface_distance
 from ..shape import Shape
 from .data import Marks
 from .flow import Flow
+from .resolution import neighbour_gap
 
 _GRID = 12_000  # points at most
 
@@ -50,8 +51,10 @@ def diameter(shape: Shape) -> float:
 
 
 def misfit(moved: Marks, target: Marks) -> float:
-    """The mean distance between the shapes or that of the landmarks, whichever is more, over the diameter."""
+    """The mean distance to the target over its diameter, for the worst of the patches and the landmarks."""
     gaps = [float((moved.landmarks - target.landmarks).norm(dim=1).mean())] if len(target.landmarks) else []
-    if target.patches:
-        gaps.append(surface_distance(moved.whole, target.whole, 256))
+    for a, b in zip(moved.patches.values(), target.patches.values(), strict=True):
+        # Two samples of one shape lie as far from each other as their own points do.
+        floor = (neighbour_gap(a) + neighbour_gap(b)) / 2
+        gaps.append(max(surface_distance(a, b, max(256 // len(target.patches), 32)) - floor, 0.0))
     return max(gaps) / diameter(target.whole)

@@ -88,6 +88,9 @@ class Marks:
         return self._coarse[width]
 
     def check_matches(self, source: Marks) -> None:
+        if self.whole.kind != source.whole.kind:
+            kinds = f"the target is a {self.whole.kind}, and the source a {source.whole.kind}"
+            raise InputError(f'{kinds}: data="cloud" compares their points')
         if self.patches.keys() != source.patches.keys():
             labels = (", ".join(f"{label:g}" for label in marks.patches) for marks in (self, source))
             raise InputError("the target has the patches {}, and the source {}".format(*labels))

@@ -161,7 +161,9 @@ class Flow(Map):
         return origin, [(control - origin).to(dtype), momenta.to(dtype), *(x - origin for x in carried)]
 
     def _run(self, slopes: Any, state: State, time: float) -> State:
-        steps = self.steps * max(1, math.ceil(abs(time)))
+        if not time:
+            return state
+        steps = self.steps * math.ceil(abs(time))
         for end in integrate(slopes, state, time, steps, self.integrator):
             state = end
         return state

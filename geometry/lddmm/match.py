@@ -1,11 +1,13 @@
 """The result of a registration."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
 from torch import Tensor
 
+from ..files.faults import PathLike
 from ..shape import Shape
+from . import storage
 from .flow import Flow, Map, Movable
 
 Status = Literal["converged", "folded", "misfit", "unfinished"]
@@ -21,6 +23,8 @@ ADVICE = {
     "unfinished": "The fit was still improving. Raise `iterations`.",
     "mirrored": "The target fits the source's mirror image far better: is it from the other side?",
 }
+_OF_FLOW = ("sigma", "steps", "integrator")
+_OWN = ("status", "error", "min_jacobian", "mirrored", "iterations")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +87,32 @@ class Match(Map):
 
     def aligned(self, what: Movable) -> Movable:
         """The target, or anything else in its space, brought into the source's frame without deforming it."""
-        return self.flow.deform(self.inverse(what, 0.0), 0.0)
+        return self.inverse(what, 0.0)
 
     def jacobian(self, points: Tensor, time: float = 1.0) -> Tensor:
         """N×D×D derivatives of `deform`."""
         jacobian = self.flow.jacobian(points, time)
         return self.rotation.T.to(jacobian) @ jacobian
+
+    def save(self, path: PathLike) -> None:
+        """Write one safetensors file."""
+        storage.save(path, "registration", self.source, *self.parts())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        return storage.load(path, "registration", cls.of)
+
+    def parts(self) -> tuple[storage.Tensors, dict[str, Any]]:
+        """All but the source, as tensors and plain values."""
+        tensors = {name: getattr(self, name) for name in ("control", "momenta", "rotation", "shift")}
+        values = {name: getattr(self.flow, name) for name in _OF_FLOW}
+        return tensors, values | {name: getattr(self, name) for name in _OWN}
+
+    @classmethod
+    def of(cls, source: Shape, tensors: storage.Tensors, values: dict[str, Any]) -> Self:
+        """From its `parts`."""
+        flow = Flow(tensors["control"], tensors["momenta"], *(values[name] for name in _OF_FLOW))
+        return cls(source, flow, tensors["rotation"], tensors["shift"], *(values[name] for name in _OWN))
 
     def _forward(self, points: Tensor, time: float) -> Tensor:
         moved = self.flow.deform(points, time)

@@ -21,18 +21,6 @@ def at_resolution(shape: Shape, spacing: float) -> Shape:
     return merged if merged is not None and merged.n_atoms < 0.6 * shape.n_atoms else shape
 
 
-def projectors(shape: Shape) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each atom's barycentre, its mass, and the D×D projector onto the directions in which it can leave."""
-    identity = np.eye(shape.dim)
-    if shape.cells is None:
-        return shape.points.numpy(), shape.factors().numpy(), np.tile(identity, (shape.n_atoms, 1, 1))
-    centres, vectors = (part.numpy() for part in atoms(shape.points[shape.cells]))
-    lengths = np.linalg.norm(vectors, axis=1)
-    units = vectors / np.maximum(lengths, 1e-30)[:, None]
-    outer = units[:, :, None] * units[:, None]
-    return centres, lengths * shape.factors().numpy(), outer if shape.kind == "surface" else identity - outer
-
-
 def spread(points: np.ndarray, spacing: float, most: int = 10_000) -> tuple[np.ndarray, float]:
     """Points taken farthest first until all others are within `spacing`, and how far they are at most."""
     # Rounding, which changes with the unit, must not be what breaks the ties of a symmetric shape.
@@ -45,6 +33,17 @@ def spread(points: np.ndarray, spacing: float, most: int = 10_000) -> tuple[np.n
         np.minimum(gaps, np.square(columns - columns[:, farthest, None]).sum(0) * bias, out=gaps)
         farthest = gaps.argmax()
     return points[chosen], float(gaps[farthest]) ** 0.5
+
+
+def neighbour_gap(shape: Shape) -> float:
+    """The typical distance between neighbours of a cloud, and 0 for anything with cells."""
+    from scipy.spatial import KDTree
+
+    if shape.cells is not None:
+        return 0.0
+    points = np.unique(shape.points.numpy(), axis=0)
+    gaps = KDTree(points).query(points[:: 1 + len(points) // 1000], [2])[0]
+    return float(np.median(gaps)) if len(points) > 1 else 0.0
 
 
 def _split(shape: Shape, longest: float) -> Shape:
@@ -79,10 +78,14 @@ def _merged(shape: Shape, spacing: float) -> Shape | None:
     kept = (cells != np.roll(cells, 1, 1)).all(1)
     if kept.sum() < 4:
         return None
-    _, masses, across = projectors(shape)
+    vectors = atoms(shape.points[shape.cells])[1].numpy()
+    masses = np.linalg.norm(vectors, axis=1)
+    across = vectors[:, :, None] * vectors[:, None] / np.maximum(masses, 1e-30)[:, None, None]
+    if shape.kind == "curve":  # the vectors are tangents
+        across = masses[:, None, None] * np.eye(shape.dim) - across
     width, count = corners.shape[1], len(points)
     mass = np.bincount(corners.ravel(), masses.repeat(width), count)[:, None] + 1e-30
-    quadrics = _sums(corners.ravel(), (across * masses[:, None, None]).repeat(width, 0), count)
+    quadrics = _sums(corners.ravel(), across.repeat(width, 0), count)
     quadrics += 0.05 * mass[..., None] * np.eye(shape.dim)
     places = np.linalg.solve(_sums(boxes, quadrics), _sums(boxes, quadrics @ points[..., None]))[..., 0]
     weights = None if shape.weights is None else shape.weights[torch.from_numpy(kept)]

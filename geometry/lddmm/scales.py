@@ -1,32 +1,45 @@
-"""The defaults that come from the source, which has radius 1 here."""
+"""The defaults that come from the shapes. Lengths are in radii of the source."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..measure import sample
+from ..shape import Shape
 from .data import Marks
-from .resolution import spread
+from .resolution import neighbour_gap, spread
 
-_WIDTH = 0.24  # of the deformation's kernel
-_GAP = 0.6  # between control points, in widths. Closer ones make Hamilton's equations stiff
+_WIDTH = 0.28  # of the deformation's kernel
+_GAP = 0.55  # between control points, in widths. Closer ones make Hamilton's equations stiff
 _BUDGET = 400  # control points, past which the default kernel widens
 
 
-def control_points(marks: Marks, width: float | None) -> tuple[Tensor, float]:
+def least_width(source: Shape, targets: Sequence[Shape]) -> float:
+    """A narrow kernel can change size or proportions only by crushing the space in front of the shape."""
+    spreads = []
+    for atoms in (sample(shape, 256) for shape in (source, *targets) if shape.dim == source.dim):
+        spreads.append(np.linalg.eigvalsh(np.cov(atoms.points.T)).clip(0) ** 0.5 * atoms.radius)
+    changes = np.abs(np.array(spreads) - spreads[0]).max(1) / np.linalg.norm(spreads[0])
+    return float(np.clip(changes.max(), _WIDTH, 0.75))
+
+
+def control_points(marks: Marks, width: float, may_widen: bool) -> tuple[Tensor, float]:
     """Points that cover the source, and the width of their kernel."""
     whole = marks.whole
     if whole.cells is None:
         candidates = whole.points[:: 1 + len(whole.points) // 20_000].numpy()
     else:
-        atoms = sample(whole, 4096 if width is None else int(min(max(4096, 200 / width**2), 100_000)))
+        atoms = sample(whole, int(np.clip(200 / width**2, 2048, 100_000)))
         candidates = atoms.points * np.float64(atoms.radius) + atoms.centre
-    if width is None:
-        width = max(_WIDTH, 1.5 * _spacing(marks), spread(candidates, _GAP * _WIDTH, _BUDGET)[1] / _GAP)
-    if marks.patches:
-        return torch.from_numpy(spread(candidates, _GAP * width)[0]), width
-    # Landmarks can be met exactly only with a control point each.
-    points, gap = spread(candidates, _GAP * width / 3, _BUDGET)
+    if may_widen:
+        width = max(
+            width, 1.5 * neighbour_gap(marks.whole), spread(candidates, _GAP * width, _BUDGET)[1] / _GAP
+        )
+    # Few points are cheap, so a wide kernel gets closer ones. Landmarks are met exactly with one each.
+    wanted, most = (min(_GAP * width, 0.2), _BUDGET // 3) if marks.patches else (width / 6, _BUDGET)
+    points, gap = spread(candidates, wanted, most)
     return torch.from_numpy(points if gap <= _GAP * width else spread(candidates, _GAP * width)[0]), width
 
 
@@ -34,15 +47,6 @@ def data_width(marks: Marks, width: float) -> float:
     """The finest width worth its cost. A cloud must look continuous at it."""
     if not marks.patches:
         return 1 / 64
-    shares = {"surface": 0.55, "curve": 0.2, "cloud": 0.5}
-    return max(shares[marks.whole.kind] * min(width, 2 * _WIDTH), 1.5 * _spacing(marks))
-
-
-def _spacing(marks: Marks) -> float:
-    """The typical distance between neighbours of a cloud, and 0 for anything with cells."""
-    if marks.whole.cells is not None:
-        return 0.0
-    from scipy.spatial import KDTree
-
-    points = np.unique(marks.whole.points.numpy(), axis=0)
-    return float(np.median(KDTree(points).query(points[:: 1 + len(points) // 1000], [2])[0]))
+    if marks.whole.kind == "curve":
+        return 0.18 * min(width, _WIDTH)
+    return max(0.46 * min(width, max(_WIDTH, width / 1.5)), 1.5 * neighbour_gap(marks.whole))

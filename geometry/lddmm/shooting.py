@@ -52,6 +52,12 @@ def hamiltonian(control: Tensor, momenta: Tensor, sigma: float) -> Tensor:
     return (momenta * gauss_sum(control, control, momenta, sigma)).sum((-2, -1)) / 2
 
 
+def gram(x: Tensor, y: Tensor, sigma: float) -> Tensor:
+    """The kernel as an N×M matrix, for the few uses that factorise it. The points must be near the origin."""
+    squares = x.square().sum(1, keepdim=True) + y.square().sum(1) - 2 * x @ y.T
+    return (squares / -(sigma**2)).clamp(-40, 0).exp()  # no denormal numbers, which are slow
+
+
 def geodesic_slopes(sigma: float) -> Callable[..., State]:
     """The time derivatives of control points, momenta and any further points that the flow carries."""
 

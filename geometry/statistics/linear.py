@@ -1,0 +1,176 @@
+"""The linear model for many responses, with a permutation test and maps corrected for multiple tests.
+
+Nuisance covariates are handled as by Smith's method in Winkler et al., "Permutation inference for the
+general linear model", 2014: what is permuted is the part of the tested covariate that they do not explain.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import InputError
+from .permutations import shuffles
+
+_CHUNK = 2**23  # numbers held at a time
+
+
+class LinearFit(NamedTuple):
+    """Least squares of responses on K tested covariates.
+
+    Attributes:
+        effects: K×…: the change of the responses for a unit of each covariate.
+        r2: The share that they explain of the variance that the nuisance leaves.
+        f: The pseudo-F statistic, on sums of squares over all the responses.
+        freedom: Its two degrees of freedom.
+    """
+
+    effects: np.ndarray
+    r2: float
+    f: float
+    freedom: tuple[int, int]
+
+
+class LinearTest(NamedTuple):
+    """A `fit` and its permutation test. The arrays have an entry for each site, such as a vertex.
+
+    Attributes:
+        p: Of all the responses together. It is never below 1 / (permutations + 1).
+        f: Each site's own statistic.
+        p_uncorrected: Each site's own p.
+        p_corrected: Against the greatest statistic of any site, which bounds the family-wise error.
+    """
+
+    fit: LinearFit
+    p: float
+    f: np.ndarray
+    p_uncorrected: np.ndarray
+    p_corrected: np.ndarray
+
+
+def indicators(groups: Sequence[object]) -> tuple[list[str], np.ndarray]:
+    """The G groups' names in order, and N×(G − 1) covariates whose effects are differences from the first."""
+    names, numbers = np.unique(np.asarray(groups).astype(str), return_inverse=True)
+    return names.tolist(), np.eye(len(names))[numbers, 1:]
+
+
+def fit_linear(
+    covariates: ArrayLike,
+    responses: ArrayLike,
+    nuisance: ArrayLike | None = None,
+    subjects: Sequence[object] | None = None,
+) -> LinearFit:
+    """Regress N×… responses on N or N×K covariates, beside a constant and the `nuisance` covariates.
+
+    The responses' norm must be the metric's, as with the scores of `tangent_pca`. Rows of one subject are
+    not independent. If the covariates vary within subjects, each subject gets a constant of its own;
+    otherwise each counts once, by its mean.
+    """
+    return _Design(covariates, responses, nuisance, subjects).fit()
+
+
+def permutation_test(
+    covariates: ArrayLike,
+    responses: ArrayLike,
+    nuisance: ArrayLike | None = None,
+    subjects: Sequence[object] | None = None,
+    permutations: int = 9999,
+    seed: int = 0,
+) -> LinearTest:
+    """Test `fit_linear`. Responses are N×E for one site, or N×V×E for V sites with E numbers each."""
+    design = _Design(covariates, responses, nuisance, subjects)
+    (count, width), y = design.x.shape, design.y
+    sites = design.shape[0] if len(design.shape) > 1 else 1
+    totals = np.square(y).reshape(count, sites, -1).sum((0, 2))
+    scales = np.divide(1, totals, out=np.zeros(sites), where=totals > 0)
+
+    def explained(rows: np.ndarray) -> np.ndarray:
+        x = design.x[rows]
+        left, values, _ = np.linalg.svd(x - design.basis @ (design.basis.T @ x), full_matrices=False)
+        left = left * (values > 1e-8)[:, None]  # a permutation may happen to be a nuisance covariate
+        return (
+            np.square(left.swapaxes(1, 2).reshape(-1, count) @ y)
+            .reshape(len(x), width, sites, -1)
+            .sum((1, 3))
+        )
+
+    seen = explained(np.arange(count)[None])[0]
+    bar = seen * (1 - 1e-9)  # ties count against the effect
+    overall, alone, greatest = 0, np.zeros(sites), []
+    every = shuffles(np.arange(count), design.subjects, permutations, seed)
+    for rows in np.array_split(every, min(permutations, 1 + permutations * width * max(y.shape) // _CHUNK)):
+        chance = explained(rows)
+        overall += int((chance.sum(1) >= bar.sum()).sum())
+        alone += (chance >= bar).sum(0)
+        greatest.append((chance * scales).max(1))
+    beyond = permutations - np.searchsorted(np.sort(np.concatenate(greatest)), bar * scales)
+    p, *maps = ((1 + number) / (1 + permutations) for number in (overall, alone, beyond))
+    return LinearTest(design.fit(), float(p), design.statistic(seen * scales), *maps)
+
+
+class _Design:
+    """The covariates `x` and responses `y` without the nuisance, whose orthonormal `basis` is kept."""
+
+    def __init__(
+        self, x: ArrayLike, y: ArrayLike, nuisance: ArrayLike | None, subjects: Sequence[object] | None
+    ) -> None:
+        self.shape = np.shape(y)[1:]
+        parts = [
+            np.asarray(part, float)
+            for part in (x, y, np.zeros((len(np.asarray(y)), 0)) if nuisance is None else nuisance)
+        ]
+        if (
+            len(
+                {part.shape[:1] for part in parts}
+                | {np.shape(parts[0] if subjects is None else subjects)[:1]}
+            )
+            > 1
+        ):
+            raise InputError(
+                "the covariates, the responses and the subjects must have a row for each observation"
+            )
+        if not all(np.isfinite(part).all() for part in parts):
+            raise InputError("the covariates and the responses must be finite")
+        x, y, z = (part.reshape(len(part), part[:1].size) for part in parts)
+        self.subjects, constants = None, np.ones((len(y), 1))
+        if subjects is not None:
+            names = [
+                f"={name}" if name else str(k) for k, name in enumerate(np.asarray(subjects).astype(str))
+            ]
+            _, first, subject = np.unique(names, return_index=True, return_inverse=True)
+            constants = np.eye(len(first))[subject]
+            if np.array_equal(x, x[first][subject]):
+                x, y, z = ((constants / constants.sum(0)).T @ part for part in (x, y, z))
+                constants = np.ones((len(y), 1))
+            else:
+                self.subjects = names
+        (x, self.units), (z, _) = _standardised(x), _standardised(z)
+        left, values, _ = np.linalg.svd(np.hstack([constants / np.linalg.norm(constants, axis=0), z]), False)
+        self.basis = left[:, values > 1e-8]
+        y = y - y[:1]  # a response that is constant is then exactly 0
+        self.x, self.y = (part - self.basis @ (self.basis.T @ part) for part in (x, y))
+        self.freedom = x.shape[1], len(x) - x.shape[1] - self.basis.shape[1]
+        if self.freedom[1] < 1:
+            raise InputError(f"too few observations: {len(x)}, for {len(x) - self.freedom[1]} coefficients")
+        if not x.shape[1] or np.linalg.matrix_rank(self.x, 1e-7) < x.shape[1]:
+            raise InputError(
+                "the tested covariate is constant, or follows from the others or from the subjects"
+            )
+
+    def statistic(self, r2: np.ndarray) -> np.ndarray:
+        return r2 / np.maximum(1 - r2, 1e-16) * self.freedom[1] / self.freedom[0]
+
+    def fit(self) -> LinearFit:
+        effects, total = np.linalg.pinv(self.x) @ self.y, np.square(self.y).sum()
+        r2 = np.square(self.x @ effects).sum() / (total or 1)
+        effects = (effects / self.units[:, None]).reshape(len(effects), *self.shape)
+        return LinearFit(effects, float(r2), float(self.statistic(r2)), self.freedom)
+
+
+def _standardised(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Centred and of norm 1, so that a rank does not depend on units; and what they were divided by."""
+    columns = columns - columns[:1]
+    columns = columns - columns.mean(0)
+    norms = np.linalg.norm(columns, axis=0)
+    return columns / np.where(norms > 0, norms, 1), norms
