@@ -1,4 +1,4 @@
-"""Piecewise linear fields on segments, triangles and tetrahedra: volumes, gradients and interpolation."""
+"""Piecewise linear fields on segments, triangles and tetrahedra: their volumes, means and gradients."""
 
 import math
 from typing import Any
@@ -47,6 +47,33 @@ def hat_gradients(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     gram += np.eye(gram.shape[1]) * (1e-14 * np.einsum("ijj->i", gram)[:, None, None] + 1e-200)
     gradients = np.linalg.solve(gram, sides)
     return np.concatenate([-gradients.sum(1, keepdims=True), gradients], 1)
+
+
+def stiffness(points: np.ndarray, cells: np.ndarray, weights: np.ndarray) -> Any:
+    """The sparse matrix of Σ weight·|∇u|² over the cells."""
+    from scipy.sparse import csr_array
+
+    gradients, width = hat_gradients(points, cells), cells.shape[1]
+    entries = gradients @ gradients.transpose(0, 2, 1) * weights[:, None, None]
+    places = cells.repeat(width, 1).ravel(), np.tile(cells, width).ravel()
+    return csr_array((entries.ravel(), places), (len(points),) * 2)
+
+
+def cell_means(cells: np.ndarray, count: int) -> Any:
+    """The sparse matrix from values on `count` points to their mean over each cell."""
+    return rows_matrix(cells, np.full(cells.shape, 1 / cells.shape[1]), count)
+
+
+def point_means(points: np.ndarray, cells: np.ndarray) -> Any:
+    """The sparse matrix from values on cells to their mean round each point, by volume."""
+    shares = np.abs(volumes(points, cells))[:, None] / (point_volumes(points, cells)[cells] + 1e-300)
+    return rows_matrix(cells, shares / cells.shape[1], len(points)).T.tocsr()
+
+
+def point_gradients(points: np.ndarray, cells: np.ndarray) -> list[Any]:
+    """For each axis, the sparse matrix from values on the points to their derivative there."""
+    means, gradients = point_means(points, cells), hat_gradients(points, cells)
+    return [means @ rows_matrix(cells, part, len(points)) for part in gradients.transpose(2, 0, 1)]
 
 
 def rows_matrix(columns: np.ndarray, weights: np.ndarray, count: int) -> Any:

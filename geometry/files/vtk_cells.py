@@ -30,6 +30,13 @@ class Piece(NamedTuple):
     on_cells: Fields
 
 
+def of_dimension(piece: Piece, dimension: int) -> Piece:
+    """The piece with only its cells of one dimension."""
+    keep = np.isin(piece.types, [kind for kind, each in _DIMENSIONS.items() if each == dimension])
+    on_cells = {name: values[keep] for name, values in piece.on_cells.items()}
+    return Piece(piece.points, piece.types[keep], piece.cells.select(keep), piece.on_points, on_cells)
+
+
 def from_offsets(ends: np.ndarray, indices: np.ndarray) -> Ragged:
     sizes = np.diff(ends, prepend=0)
     if not ((ends >= 0) & (ends <= len(indices)) & (sizes >= 0)).all() or sizes.astype(int).sum() != len(

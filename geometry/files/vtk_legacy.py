@@ -118,6 +118,10 @@ class _Stream:
 
 
 def read_legacy(path: Path) -> Shape:
+    return to_shape(legacy_pieces(path))
+
+
+def legacy_pieces(path: Path) -> list[Piece]:
     stream = _Stream(path.read_bytes())
     points, types, cells = np.empty((0, 3)), np.empty(0, int), None
     sections: dict[str, Ragged] = {}
@@ -139,7 +143,7 @@ def read_legacy(path: Path) -> Shape:
                 fields[owner] |= _attribute(stream, attribute, rows)
     if cells is None:
         types, cells = polydata_cells(sections)
-    return to_shape([Piece(points, types, cells, fields["point_data"], fields["cell_data"])])
+    return [Piece(points, types, cells, fields["point_data"], fields["cell_data"])]
 
 
 def _attribute(stream: _Stream, words: list[str], rows: str) -> Fields:

@@ -14,11 +14,15 @@ _SIMPLEX_TYPES = {1: 1, 2: 3, 3: 5, 4: 10}  # VTK's number for a vertex, line, t
 
 
 def write_vtk(path: Path, shape: Shape) -> None:
+    unstructured = path.suffix.lower() == ".vtu" or (shape.kind == "domain" and shape.dim == 3)
+    write_dataset(path, _dataset(shape, unstructured))
+
+
+def write_dataset(path: Path, mesh: Any) -> None:
     from vtkmodules.vtkIOLegacy import vtkPolyDataWriter, vtkUnstructuredGridWriter
     from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter, vtkXMLUnstructuredGridWriter
 
-    suffix = path.suffix.lower()
-    unstructured = suffix == ".vtu" or (shape.kind == "domain" and shape.dim == 3)
+    suffix, unstructured = path.suffix.lower(), mesh.IsA("vtkUnstructuredGrid")
     writer: Any
     if suffix == ".vtk":
         writer = vtkUnstructuredGridWriter() if unstructured else vtkPolyDataWriter()
@@ -27,7 +31,7 @@ def write_vtk(path: Path, shape: Shape) -> None:
     else:
         writer = vtkXMLUnstructuredGridWriter() if unstructured else vtkXMLPolyDataWriter()
         writer.SetDataModeToBinary()
-    writer.SetInputData(_dataset(shape, unstructured))
+    writer.SetInputData(mesh)
     writer.SetFileName(str(path))
     with complaints("cannot be written"):
         written = writer.Write()

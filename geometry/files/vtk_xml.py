@@ -125,9 +125,12 @@ def _from_base64(text: bytes) -> bytes:
 
 
 def read_xml(path: Path) -> Shape:
+    return to_shape(xml_pieces(path))
+
+
+def xml_pieces(path: Path) -> list[Piece]:
     with decoding("a VTK XML file"):
         document = _Document(path.read_bytes())
         if (kind := document.root.get("type")) not in ("PolyData", "UnstructuredGrid"):
             raise InputError(f"it holds {kind}, not PolyData or an UnstructuredGrid")
-        pieces = [document.piece(piece) for piece in document.root.iterfind(f"{kind}/Piece")]
-    return to_shape(pieces)
+        return [document.piece(piece) for piece in document.root.iterfind(f"{kind}/Piece")]

@@ -44,7 +44,7 @@ def solve_eikonal(
 def _march(
     times: np.ndarray, cells: np.ndarray, grams: np.ndarray, order: np.ndarray, firsts: np.ndarray
 ) -> None:
-    """Dijkstra's order, but a point may be lowered again: with anisotropy a front need not follow the edges."""
+    """Dijkstra's order, but a point may be lowered again, as anisotropy and obtuse cells require."""
     width = cells.shape[1]
     heap = [(times[point], point) for point in range(len(times)) if times[point] < math.inf]
     heapq.heapify(heap)

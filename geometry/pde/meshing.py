@@ -27,7 +27,7 @@ def _pairs(z: np.ndarray) -> np.ndarray:
 
 
 def _between(rings: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Delaunay's triangles on nested rings of complex points, without those inside the first or outside the last."""
+    """Delaunay's triangles between the first and the last of nested rings of complex points."""
     from scipy.spatial import Delaunay
 
     z = np.concatenate(rings)

@@ -1,0 +1,212 @@
+"""Simulations, each on its own mesh, as a Lightning data module."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from ..geometry import BadFiles, InputError
+from ..geometry.cases import Arrays, iter_cases, map_cases
+from ..geometry.files.faults import naming
+from ..geometry.files.meshes import read_mesh
+from ..geometry.pullback import Case, FieldIntake, Placement, Pulled, Reference, Transfer
+from .base import CaseData
+from .cohort import Targets
+from .parameters import list_cases
+
+_VERSION = 1  # of what the caches hold
+_LEAST_GEOMETRIES = 10  # to split by
+
+
+@dataclass(frozen=True)
+class Simulations:
+    """The cases of a folder. Their meshes stay in the cache until they are needed.
+
+    Attributes:
+        parameters: N×P, from the table.
+    """
+
+    intake: FieldIntake
+    paths: list[Path]
+    names: list[str]
+    keys: list[str]
+    parameters: np.ndarray
+    groups: list[str] | None
+    splits: list[str] | None
+    notes: list[str]
+    stored: Mapping[Path, Arrays]
+
+    @property
+    def targets(self) -> Targets:
+        return Targets.none(len(self.paths))
+
+    def case(self, row: int) -> Case:
+        return Case.from_arrays(self.stored[self.paths[row]])
+
+
+class FieldData(CaseData):
+    """A folder of meshes with fields, or a generated problem. A batch is a tensor of rows of the cohort.
+
+    Args:
+        root: A folder of meshes, perhaps with a parameters.csv. For the problem "airfoils", one of outlines.
+        name: A generated problem: laplace, reaction, activation or airfoils.
+        inputs: The fields that a new case will have, such as boundary values, a source or an initial state.
+        targets: The fields to predict. `u` also stands for a time series such as u_0.5, u_1, u_1.5.
+        parameters: The table's columns that a new case will have. By default, all that hold numbers.
+        table: The table, if it is not found in `root`. Its column `file` names the meshes.
+        patches: The field that tags the boundary's patches, or null. "auto" looks for one of a usual name.
+        scalars: Fields that have as many components as a vector or a tensor, and yet must not be turned.
+        align: Whether cases are only shifted onto the reference. "auto" turns them if their poses differ.
+        count: Of a generated problem's cases.
+        val_share: The share of the training cases that is held out to choose the best weights.
+        test_share: The share of all cases that is held out for testing, unless the data has its own split.
+        batch_size: Cases in a step, for each process.
+        seed: Of the split, of the order of the batches, and of a generated problem.
+    """
+
+    def __init__(
+        self,
+        root: str | Path | None = None,
+        name: str | None = None,
+        inputs: str | list[str] | None = None,
+        targets: str | list[str] | None = None,
+        parameters: str | list[str] | None = None,
+        table: str | None = None,
+        patches: str | None = "auto",
+        scalars: str | list[str] | None = None,
+        align: Literal["auto", "shift", "rigid"] = "auto",
+        count: int | None = None,
+        val_share: float = 0.1,
+        test_share: float = 0.2,
+        batch_size: int = 64,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(val_share, test_share, batch_size, 0, seed)
+        self.root, self.name, self.table, self.count = root, name, table, count
+        self.inputs, self.targets, self.parameters, self.scalars = (
+            [names] if isinstance(names, str) else names for names in (inputs, targets, parameters, scalars)
+        )
+        self.patches, self.align = patches, align
+        self.intake: FieldIntake | None = None  # a model's, when the data is to be read as that model's was
+
+    @cached_property
+    def cohort(self) -> Simulations:
+        """The cases, read and checked at first use."""
+        root = Path(self.root).expanduser() if self.root else None
+        inputs, targets, columns = self.inputs, self.targets, self.parameters
+        if self.name is not None:
+            from .problems import PROBLEMS, generate
+
+            root, problem = generate(self.name, self.count, self.seed, root), PROBLEMS[self.name]
+            inputs, targets = problem.inputs if inputs is None else inputs, targets or problem.targets
+            columns = problem.parameters if columns is None else columns
+        if root is None:
+            raise InputError("give --data.root, a folder of meshes, or --data.name, a generated problem")
+        table = Path(self.table).expanduser() if self.table else None
+        listing = list_cases(root, table, self.intake.parameters if self.intake else columns)
+        if listing.targets is None:
+            raise BadFiles(listing.faults)
+        intake = self.intake or self._decide(
+            listing.paths, inputs or [], targets or [], listing.targets.names
+        )
+
+        def read(path: Path) -> Arrays:
+            mesh = read_mesh(path)
+            with naming(path):
+                return intake.case(mesh, solved=True).arrays()
+
+        results = map_cases(read, listing.paths, settings=["case", _VERSION, asdict(intake)], shard=True)
+        if faults := listing.faults | results.failures:
+            raise BadFiles(faults)
+        values, groups, notes = listing.targets.values, listing.groups, listing.notes
+        keys = [
+            _digest(results.keys[path].encode() + row.tobytes())
+            for path, row in zip(listing.paths, values, strict=True)
+        ]
+        if groups is None and listing.splits is None:
+            shapes = [
+                _digest(Case.from_arrays(case).domain.points.tobytes()) for case in results.values.values()
+            ]
+            if _LEAST_GEOMETRIES <= len(set(shapes)) < len(shapes):
+                groups, notes = shapes, [*notes, "Cases on the same mesh stay on one side of the split."]
+        names = [
+            path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+            for path in listing.paths
+        ]
+        return Simulations(
+            intake, listing.paths, names, keys, values, groups, listing.splits, notes, results.values
+        )
+
+    def _decide(
+        self, paths: list[Path], inputs: list[str], targets: list[str], columns: list[str]
+    ) -> FieldIntake:
+        """As most of a few files have it, so that an odd one is the one that is blamed."""
+
+        def decide(path: Path) -> str:
+            mesh = read_mesh(path)
+            with naming(path):
+                if not targets:
+                    found = ", ".join([*mesh.shape.point_fields, *mesh.shape.cell_fields]) or "no fields"
+                    raise InputError(f"it has {found}. Say which to predict, as in --data.targets '[u]'")
+                return json.dumps(
+                    asdict(FieldIntake.of(mesh, inputs, targets, columns, self.patches, self.scalars or []))
+                )
+
+        found = [outcome for _, outcome in iter_cases(decide, paths[:: 1 + len(paths) // 8])]
+        if not (votes := Counter(each for each in found if isinstance(each, str))):
+            raise InputError(str(found[0]))
+        return FieldIntake(**json.loads(votes.most_common(1)[0][0]))
+
+    def facts(self) -> list[Any]:
+        return [self.align, asdict(self.cohort.intake)]
+
+    def collate(self) -> Callable[[list[int]], Any]:
+        return torch.tensor
+
+    def reference(self) -> Reference:
+        """From the training part, and from nothing else."""
+        return Reference.choose(
+            lambda row: self.cohort.case(row).domain, self.parts["train"].tolist(), self.align
+        )
+
+    def transfers(self, reference: Reference, rows: Sequence[int]) -> Callable[[int], Transfer]:
+        """The reference laid on these cases, by row. Registrations are cached, and all failures are named."""
+        cohort = self.cohort
+        numbers = {cohort.paths[row]: row for row in rows}
+
+        def register(path: Path) -> Arrays:
+            with naming(path):
+                return reference.place(cohort.case(numbers[path]).domain)._asdict()
+
+        settings = ["placement", _VERSION, reference.key, cohort.intake.patches]
+        results = map_cases(register, numbers, settings=settings, description="Registering", shard=True)
+        results.check()
+        return lambda row: Transfer(
+            cohort.intake, reference, cohort.case(row), Placement(**results.values[cohort.paths[row]])
+        )
+
+    def pulled(self, reference: Reference, rows: Sequence[int]) -> Pulled:
+        """These cases on the reference, with their targets."""
+        cohort, transfers = self.cohort, self.transfers(reference, rows)
+        numbers = {cohort.paths[row]: row for row in rows}
+        settings = ["pulled", _VERSION, reference.key, asdict(cohort.intake)]
+        results = map_cases(
+            lambda path: transfers(numbers[path]).pulled(),
+            numbers,
+            settings=settings,
+            description="Pulling back",
+            shard=True,
+        )
+        results.check()
+        return Pulled.stack(list(results.values.values()), cohort.parameters[list(rows)])
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,66 @@
+"""The meshes of a folder of simulations, and the table of their parameters."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ..geometry import InputError, read_table
+from ..geometry.files import is_coordinate_table, is_mask
+from ..geometry.files.grid import fold, is_number
+from ..geometry.folders import shape_files
+from .cohort import Targets
+from .labels import SPLITS
+from .listing import Listing, _from_table
+
+_NAMES = ("labels", "parameters", "params", "cases")
+_BOOKKEEPING = re.compile(r"|file|group|split|id|index|case|run|unnamed:0")
+
+
+def mesh_files(root: Path) -> list[Path]:
+    return [path for path in shape_files(root) if not (is_coordinate_table(path) or is_mask(path))]
+
+
+def find_table(folder: Path) -> Path | None:
+    """The one of a usual name, or else the only CSV or TSV file that is not our own result."""
+    tables = [path for path in sorted(folder.iterdir()) if is_coordinate_table(path) and path.is_file()]
+    found = [path for path in tables if path.stem.lower() in _NAMES]
+    found = found or [p for p in tables if p.suffix.lower() in (".csv", ".tsv") and p.stem != "predictions"]
+    if len(found) > 1:
+        raise InputError(
+            f"{folder}: the parameters could be in {' or '.join(p.name for p in found)}: name the table"
+        )
+    return found[0] if found else None
+
+
+def list_cases(root: Path, table: Path | None, columns: list[str] | None) -> Listing:
+    """The parameters are the listing's targets. By default they are all the columns of numbers."""
+    if not root.is_dir():
+        raise InputError(f"{root}: no such folder")
+    if not (files := mesh_files(root)):
+        raise InputError(f"{root}: there are no meshes in it")
+    if (table := table or find_table(root)) is None:
+        if columns:
+            raise InputError(
+                f"{root}: there is no parameters.csv, with the columns file and {', '.join(columns)}"
+            )
+        parts = [SPLITS.get(path.relative_to(root).parts[0].lower()) for path in files]
+        return Listing(files, Targets.none(len(files)), splits=list(map(str, parts)) if all(parts) else None)
+    unused = []
+    if columns is None:
+        found, columns = read_table(table, expect=["file", "group", "split"]), []
+        for name in found.columns:
+            if not _BOOKKEEPING.fullmatch(fold(name)) and (cells := list(filter(None, found.text(name)))):
+                (columns if 2 * sum(map(is_number, cells)) > len(cells) else unused).append(name)
+    listing = _from_table(root, table, files, columns, "regress" if columns else "deform")
+    listing.notes = [note.replace("no label", "no row, or a blank parameter,") for note in listing.notes]
+    listing.notes += [f"Not numbers, and so not used as parameters: {', '.join(unused)}."] * bool(unused)
+    return listing
+
+
+def read_parameters(table: Path, root: Path, columns: list[str]) -> dict[Path, np.ndarray]:
+    """By resolved path, for those of the table's rows that name a mesh under `root`."""
+    listing = _from_table(root, table, mesh_files(root), columns, "regress")
+    if listing.targets is None:
+        raise InputError(f"{table}: {listing.faults[str(table)]}")
+    return dict(zip(map(Path.resolve, listing.paths), listing.targets.values, strict=True))
