@@ -80,6 +80,31 @@ def keops_loss_to(
     return loss
 
 
+def keops_objective(
+    sigma: float, points: Tensor, cells: Tensor, target_points: Tensor, target_cells: Tensor
+) -> Callable[[Tensor], Tensor]:
+    """The tutorial's objective in the momenta: the loss after ten Ralston steps, which autograd derives
+    from the Hamiltonian. As there, the energy has no weight."""
+    loss, dim = keops_loss_to(sigma, target_points, target_cells), points.shape[1]
+    convolve = ((-Vi(0, dim).sqdist(Vj(1, dim)) * Pm(3, 1)).exp() * Vj(2, dim)).sum_reduction(axis=1)
+    gamma, backend = points.new_tensor([sigma**-2]), "GPU" if points.is_cuda else "CPU"
+
+    def slopes(q: Tensor, p: Tensor) -> tuple[Tensor, Tensor]:
+        energy = (p * convolve(q, q, p, gamma, backend=backend)).sum() / 2
+        force, velocity = torch.autograd.grad(energy, (q, p), create_graph=True)
+        return velocity, -force
+
+    def objective(p: Tensor) -> Tensor:
+        q = points.detach().requires_grad_()
+        for _ in range(10):
+            dq, dp = slopes(q, p)
+            later_dq, later_dp = slopes(q + dq / 15, p + dp / 15)
+            q, p = q + (dq + 3 * later_dq) / 40, p + (dp + 3 * later_dp) / 40
+        return loss(q, cells)
+
+    return objective
+
+
 def keops_batch_loss(
     sigma: float, sizes: Sizes, target_sizes: Sizes, device: torch.device | str = "cpu"
 ) -> Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]:

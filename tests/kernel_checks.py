@@ -158,6 +158,16 @@ class Contract:
         gradients = gauss_gradients(*inputs, 1.1, power=power, backend=backend)
         torch.testing.assert_close(gradients, torch.autograd.grad(product(*inputs), (x, a)))
 
+    @pytest.mark.parametrize("own", [True, False])
+    def test_the_gradients_have_gradients(self, backend, own):
+        def gradients(x, a, *others):
+            sizes = {"x_sizes": [2, 3], "y_sizes": [2, 3] if own else [4, 1]}
+            return gauss_gradients(x, a, *(others or (x, a)), 1.1, backend=backend, **sizes)
+
+        inputs = random(*[(5, 2)] * (2 if own else 4))
+        assert torch.autograd.gradcheck(gradients, inputs, fast_mode=True)
+        assert torch.autograd.gradcheck(lambda *tensors: gradients(*tensors)[0], inputs, fast_mode=True)
+
     def test_far_points_give_zero_and_nan_is_not_hidden(self, backend):
         x = torch.tensor([[1e3, 0, 0], [1e30, 0, 0], [math.nan, 0, 0], [0, 0, 0]])
         value = gauss_sum(x, torch.zeros(1, 3), torch.ones(1, 3), 1.0, backend=backend)[:, 0]

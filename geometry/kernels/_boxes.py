@@ -112,7 +112,7 @@ def collect(
                     y_near[at, k] = y[j, k]
                 for k in range(b_near.shape[1]):
                     b_near[at, k] = b[j, k]
-                count += squared < squared_reach  # a branch here would be mispredicted
+                count += int(squared < squared_reach)  # a branch here would be mispredicted
         while node & 1:
             node >>= 1
         node += node > 0

@@ -52,8 +52,8 @@ def _kernel(
     power: int,
     with_sums: int,
     with_moments: int,
-    dual: int = 0,
-    near: int = 0,
+    dual: int,
+    near: int,
 ) -> Any:
     """Compile the reduction for one layout, or load it from numba's cache.
 

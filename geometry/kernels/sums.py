@@ -90,18 +90,13 @@ def gauss_distance(
     if plan.backend != "linear" or len(plan.x_sizes) == 1:
         return Distance.apply(x, a, y, b, plan, power, eager)
     _, _, x_runs, y_runs = zip(*runs(plan.x_sizes, plan.y_sizes), strict=True)
-    sides = (x, x_runs), (a, x_runs), (y, y_runs), (b, y_runs)
-    parts = zip(
-        *(tensor.split(list(map(sum, sizes))) for tensor, sizes in sides), x_runs, y_runs, strict=True
-    )
-    return torch.cat(
-        [
-            Distance.apply(
-                *tensors, Plan(plan.sigma, xs, ys, "linear" if len(xs) == 1 else "numba"), power, eager
-            )
-            for *tensors, xs, ys in parts
-        ]
-    )
+    rows, columns = list(map(sum, x_runs)), list(map(sum, y_runs))
+    parts = zip(x.split(rows), a.split(rows), y.split(columns), b.split(columns), strict=True)
+    values = []
+    for tensors, xs, ys in zip(parts, x_runs, y_runs, strict=True):
+        run = Plan(plan.sigma, xs, ys, "linear" if len(xs) == 1 else "numba")
+        values.append(Distance.apply(*tensors, run, power, eager))
+    return torch.cat(values)
 
 
 def gauss_gradients(

@@ -143,9 +143,9 @@ from shapezoo.geometry import gauss_sum
 from shapezoo.geometry.kernels import _numba
 x = torch.randn(30_000, 3)
 gauss_sum(x[:2], x, x, 1.0)
-assert _numba._kernel(4, 3, 3, 1, 1, 0).cache_hits
+assert _numba._kernel(4, 3, 3, 1, 1, 0, 0, 0).cache_hits
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-gauss_sum(x, x, x, 1.0)
+gauss_sum(x, x, x, 1.0, backend="numba")
 grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
 assert grown < 20_000 * (1024 if sys.platform == "darwin" else 1)
 assert not {"pytorch_lightning", "torch_geometric", "wandb", "pyvista", "pykeops"} & set(sys.modules)
