@@ -21,7 +21,8 @@ ADVICE = {
         "Lower `sigma` for finer detail, or raise it for a large change of size or posture."
     ),
     "unfinished": "The fit was still improving. Raise `iterations`.",
-    "mirrored": "The target fits the source's mirror image far better: is it from the other side?",
+    "mirrored": "The target fits the source's mirror image far better: is it from the other side? "
+    'With align="mirror" it is reflected.',
 }
 _OF_FLOW = ("sigma", "steps", "integrator")
 _OWN = ("status", "error", "min_jacobian", "mirrored", "iterations")

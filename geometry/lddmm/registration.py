@@ -132,7 +132,7 @@ class Registrar:
     def __call__(
         self, target: Shape | Array, *, landmarks: Array | None = None, momenta: Array | None = None
     ) -> Match:
-        """`landmarks` are the target's. `momenta` is a warm start, which is dropped if it is worse than none."""
+        """`landmarks` are the target's. `momenta` is a warm start, dropped if it is worse than none."""
         source, seen, solver = self._marks, self._see(_shape(target), landmarks), self._solver
         rotation, centre, mirrored = self._pose(seen)
         goal = seen.mapped(lambda x: (x * seen.radius + (seen.centre - centre)) @ rotation.T / source.radius)

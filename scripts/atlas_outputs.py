@@ -1,0 +1,164 @@
+"""The work of `shapezoo atlas`, and the folder that it writes."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..geometry import BadFiles, Shape, read_shape
+from ..geometry.lddmm import Atlas
+from . import matching, metrics
+from .drawing import BLUE, ORANGE, short, styled
+from .page import Colours, Section, scene, write_page
+from .paths import output_paths
+from .register_outputs import summary
+from .results import ResultFolder
+
+_MODES, _DEVIATIONS = 3, np.linspace(-2, 2, 9).tolist()
+_MOST_SCORES = 50
+
+
+def make_atlas(command: str, options: argparse.Namespace) -> None:
+    paths = matching.cohort_paths(options)
+    given = options.template and read_shape(options.template, kind=options.kind, label=options.label)
+    suffix = options.format or ("vtu" if given and given.kind == "domain" else "vtp")
+    files = {path.resolve(): name.as_posix() for path, name in output_paths(paths, Path(), suffix).items()}
+    modes = [[f"modes/pc{k + 1}_{j}.{suffix}" for j in range(len(_DEVIATIONS))] for k in range(_MODES)]
+    names = [
+        "atlas.safetensors",
+        f"template.{suffix}",
+        "scores.csv",
+        "modes.csv",
+        "failures.csv",
+        "report.html",
+    ]
+    names += [f"{place}/{name}" for place in ("aligned", "fitted") for name in files.values()]
+    inputs = [*paths, *([options.template] if given else [])]
+    folder = ResultFolder(command, options, [*names, *np.ravel(modes).tolist()], inputs)
+    with matching.ranks() as writes:
+        cohort = matching.read_cohort(paths, options)
+        if given:
+            given = read_shape(
+                options.template, kind=cohort.intake.table, label=options.label, dim=cohort.intake.dim
+            )
+        build = metrics.function(options.metric, "atlas", matching.settings(options))
+        atlas: Atlas = build(cohort, given, vertices=options.vertices, rounds=options.rounds)
+    if not writes:
+        return
+    failures = {name: matching.as_flags(cause) for name, cause in atlas.failures.items()}
+    template, pca = atlas.template, atlas.pca
+    shares = (pca.variances / pca.variances.sum()).numpy()
+    swings = [{f"{d:g} sd": atlas.mode(k, d) for d in _DEVIATIONS} for k in range(min(_MODES, len(shares)))]
+    spread = (atlas.points - atlas.points.mean(0)).square().sum(2).mean(0).sqrt().numpy()
+    with folder, styled():
+        atlas.save(folder.path("atlas.safetensors"))
+        folder.shape(f"template.{suffix}", template, spread=spread)
+        rows = []
+        for (name, match), points, scores in zip(
+            atlas.matches.items(), atlas.points, pca.scores, strict=True
+        ):
+            file, shape = files[Path(str(cohort.items[name])).resolve()], template.with_points(points)
+            folder.shape(f"aligned/{file}", shape, displacement=points - template.points)
+            folder.shape(f"fitted/{file}", match.deform(shape, 0.0))
+            pcs = {f"pc{k + 1}": score for k, score in enumerate(scores[:_MOST_SCORES].numpy())}
+            rows.append({"file": name} | summary(match) | pcs)
+        folder.table("scores.csv", rows)
+        for own, swing in zip(modes, swings, strict=False):
+            for name, shape in zip(own, swing.values(), strict=True):
+                folder.shape(name, shape, displacement=shape.points - template.points)
+        deviations = pca.variances.sqrt().numpy()
+        folder.table(
+            "modes.csv",
+            ({"mode": f"pc{k + 1}", "deviation": deviations[k], "share": s} for k, s in enumerate(shares)),
+        )
+        sections = _sections(atlas, spread, swings, shares) + failure_section(folder, failures)
+        warnings = doubts(atlas)
+        if options.rounds and atlas.offset > 0.2:
+            warnings.append(
+                f"The template is {atlas.offset:.0%} of the spread from the mean: raise --rounds."
+            )
+        write_page(folder.path("report.html"), f"Atlas of {len(rows)} shapes", sections, warnings)
+    if failures:
+        raise BadFiles(failures)
+
+
+def doubts(atlas: Atlas) -> list[str]:
+    """What anyone who draws conclusions from the atlas should know."""
+    loose = [name for name, match in atlas.matches.items() if not match.converged]
+    mirrored = [name for name, match in atlas.matches.items() if match.mirrored]
+    fate = (
+        "They were reflected." if atlas.settings.get("align") == "mirror" else "--align mirror reflects them."
+    )
+    notes = [
+        (loose, "have not converged, so their detail is missing", "A smaller --sigma follows finer detail."),
+        (mirrored, "fit the template's mirror image far better", fate),
+    ]
+    count = len(atlas.names)
+    return [
+        f"{len(names)} of {count} shapes {what}, such as {names[0]}. {then}"
+        for names, what, then in notes
+        if names
+    ]
+
+
+def failure_section(folder: ResultFolder, failures: dict[str, str]) -> list[Section]:
+    rows = [{"file": name, "cause": cause} for name, cause in failures.items()]
+    if rows:
+        folder.table("failures.csv", rows)
+    return [Section(f"Left out: {len(rows)}", rows=rows)] if rows else []
+
+
+def scatter(axes: Any, points: np.ndarray, names: list[str], labelled: Any, **style: Any) -> None:
+    """N×2 points, with the names of the `labelled` rows."""
+    axes.scatter(*points.T, **{"s": 14, "color": BLUE} | style)
+    for k in labelled:
+        side = "right" if points[k, 0] > np.mean([points[:, 0].min(), points[:, 0].max()]) else "left"
+        axes.annotate(short(names[k], 26), points[k], (0, 4), textcoords="offset points", fontsize=7, ha=side)
+    axes.set_aspect("equal", "datalim")
+
+
+def _sections(
+    atlas: Atlas, spread: np.ndarray, swings: list[dict[str, Shape]], shares: np.ndarray
+) -> list[Section]:
+    matches, template = atlas.matches, atlas.template
+    errors = [match.error for match in matches.values()]
+    text = (
+        f"The template has {len(template.points):,} vertices and {len(atlas.mean.control)} control points, "
+        f"and sigma is {atlas.space.sigma:.3g}. Its fits leave a mean gap of {np.mean(errors):.2%} of the "
+        f"diameter, and {max(errors):.2%} at worst. It lies {atlas.offset:.0%} of the cohort's spread from "
+        "the exact mean."
+    )
+    sections = [
+        Section("The mean shape", text, scene=scene({"": template}, Colours("spread of the cohort", spread)))
+    ]
+    if len(shares):
+        figure = Figure(figsize=(9, 3.6), layout="constrained")
+        left, right = figure.subplots(1, 2, width_ratios=[3, 2])
+        scores = np.pad(atlas.pca.scores.numpy(), [(0, 0), (0, 1)])[:, :2]
+        scatter(left, scores, atlas.names, {*scores.argmax(0), *scores.argmin(0)})
+        left.set(xlabel="pc1", ylabel="pc2")
+        numbers = np.arange(1, len(shares[:20]) + 1)
+        right.bar(numbers, 100 * shares[:20], color=BLUE)
+        right.plot(numbers, 100 * shares[:20].cumsum(), ".-", color=ORANGE)
+        right.set(
+            xlabel="mode",
+            ylabel="% of the variance, and its running total",
+            xticks=numbers[:: 1 + len(numbers) // 10],
+        )
+        sections.append(Section("Principal components", figure=figure))
+    for k, swing in enumerate(swings):
+        ends = list(swing.values())
+        reach = Colours("movement for one sd", (ends[-1].points - ends[0].points).norm(dim=1).numpy() / 4)
+        sections.append(
+            Section(
+                f"Mode {k + 1}: {shares[k]:.0%} of the variance",
+                scene=scene(swing, reach, first=len(ends) // 2),
+            )
+        )
+    worst = sorted(matches, key=lambda name: -matches[name].error)[:5]
+    return [
+        *sections,
+        Section("The loosest fits", rows=[{"file": name} | summary(matches[name]) for name in worst]),
+    ]

@@ -1,0 +1,103 @@
+"""The work of `shapezoo register`, and the folder that it writes."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from ..geometry import InputError, Shape, read_shape
+from ..geometry.files import is_coordinate_table
+from ..geometry.intake import form
+from ..geometry.lddmm import Match
+from ..geometry.proximity import distances_to
+from . import matching, metrics
+from .page import Colours, Section, scene, write_page
+from .paths import output_paths
+from .results import ResultFolder
+
+_MEANING = (
+    "The distance is the length of the geodesic, in the shapes' unit. The error is the mean gap that is "
+    "left, over the target's diameter. A positive least Jacobian means that space is not folded."
+)
+
+
+def register_files(command: str, options: argparse.Namespace) -> None:
+    source, target = _pair(options)
+    landmarks = [read_shape(path, kind="cloud", dim=source.dim).points for path in options.landmarks or ()]
+    carried = [read_shape(path, label=options.label, dim=source.dim) for path in options.carry]
+    solid = any(shape.kind == "domain" and shape.dim == 3 for shape in (source, target, *carried))
+    suffix = options.format or ("vtu" if solid else "vtp")
+    path = [f"path/{k:03}.{suffix}" for k in range(options.frames)]
+    moved = (
+        [p.as_posix() for p in output_paths(options.carry, Path("carried"), suffix).values()]
+        if carried
+        else []
+    )
+    warped, aligned = f"warped.{suffix}", f"aligned_target.{suffix}"
+    names = [warped, aligned, *path, *moved, "match.safetensors", "summary.csv", "report.html"]
+    inputs = [options.source, options.target, *(options.landmarks or ()), *options.carry]
+    folder = ResultFolder(command, options, names, inputs)
+
+    register = metrics.function(options.metric, "register", matching.settings(options))
+    try:
+        match: Match = register(source, target, landmarks=tuple(landmarks) or None)
+    except InputError as error:
+        raise InputError(matching.as_flags(str(error))) from None
+    times = np.linspace(0, options.until, options.frames).tolist()
+    frames = {f"{time:.6g}": match.deform(source, time) for time in times}
+    start, end = match.deform(source, 0.0), match.warped
+    gaps = distances_to(target, end.points.double().numpy())
+    row = {"source": options.source, "target": options.target} | summary(match) | {"sigma": match.sigma}
+    advice = matching.as_flags(match.advice)
+    with folder:
+        match.save(folder.path("match.safetensors"))
+        volumes = match.flow.jacobian(source.points).det()
+        folder.shape(warped, end, displacement=end.points - start.points, jacobian=volumes, gap=gaps)
+        folder.shape(aligned, match.aligned(target))
+        for name, shape in zip(path, frames.values(), strict=True):
+            folder.shape(name, shape, displacement=shape.points - start.points)
+        for name, shape in zip(moved, carried, strict=True):
+            folder.shape(name, match.deform(shape))
+        folder.table("summary.csv", [row | {"advice": advice}])
+        shown = dict(list(frames.items())[:: 1 + (len(frames) - 1) // 21])
+        ratios = Colours("log₂ of the ratio of volumes", volumes.clamp(min=1e-6).log2().numpy())
+        sections = [
+            Section("", _MEANING, [{key: row[key] for key in list(row)[2:]}]),
+            Section(
+                "The deformation",
+                "The source, in blue, moves onto the target.",
+                scene=scene(shown, ghost=target),
+            ),
+            Section("Where space grows and shrinks", scene=scene({"": end}, ratios)),
+        ]
+        if source.kind != "domain":
+            sections.append(
+                Section("What is left", scene=scene({"": end}, Colours("distance to the target", gaps)))
+            )
+        title = f"{options.source.name} → {options.target.name}"
+        write_page(folder.path("report.html"), title, sections, [advice] if advice else [])
+    print(match)
+    if not match.converged:
+        raise InputError(f"the registration did not converge ({match.status})")
+
+
+def summary(match: Match) -> dict[str, object]:
+    return {
+        name: getattr(match, name) for name in ("status", "distance", "error", "min_jacobian", "mirrored")
+    }
+
+
+def _pair(options: argparse.Namespace) -> list[Shape]:
+    """A table that is to match a curve or a cloud is read as one. Two flat shapes are 2D."""
+    kind = options.kind or ("cloud" if options.data in ("landmarks", "cloud") else None)
+    paths = options.source, options.target
+    shapes = [read_shape(path, kind=kind, label=options.label) for path in paths]
+    if kind is None and any(map(is_coordinate_table, paths)):
+        model = form(shapes[is_coordinate_table(paths[0]) and not is_coordinate_table(paths[1])])
+        kind = "cloud" if model.kind != "curve" else "open" if model.has_ends else "closed"
+        print(f"Coordinate tables are read as `{kind}` (--kind overrides it).", file=sys.stderr)
+    flat = all(shape.dim == 2 or not shape.points[:, 2].any() for shape in shapes)
+    if flat or kind != options.kind:
+        shapes = [read_shape(path, kind=kind, label=options.label, dim=2 if flat else None) for path in paths]
+    return shapes
