@@ -32,7 +32,7 @@ class _Slice:
             self.labels = ["longitude (°)", "latitude (°)"]
             self.spots = self.globe.numbers(x, self.globe.numbers(x.mean(0, keepdim=True)).repeat(len(x), 0))
             return
-        parts = inputs.parts or [inputs]
+        parts = inputs.factors
         names = [
             n for p in parts for n in ([f"{p.unit} from {p.origin}"] if p.kind == "dates" else p.columns)
         ]
@@ -72,7 +72,7 @@ def field_figures(
     rows = max(math.ceil(len(names) / columns), 1)
     figure = Figure(figsize=(min(4.8 * columns, 10.5), 3.1 * rows + 0.4), layout="constrained")
     for k, name in enumerate(names):
-        axes = figure.add_subplot(rows, columns, k + 1)
+        axes: Any = figure.add_subplot(rows, columns, k + 1)
         both = np.concatenate([field[:, k], np.quantile(seen[:, k], [0.05, 0.95])])
         scale: dict[str, Any] = {"vmin": both.min(), "vmax": both.max(), "cmap": "viridis"}
         image = axes.pcolormesh(*page.T, field[:, k].reshape(page.shape[:2]).T, shading="gouraud", **scale)

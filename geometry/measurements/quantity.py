@@ -156,8 +156,13 @@ class Quantity:
         return KINDS[self.kind](self)
 
     @property
+    def factors(self) -> tuple["Quantity", ...]:
+        """Anything but a product is its own only factor."""
+        return self.parts or (self,)
+
+    @property
     def is_flat(self) -> bool:
-        return all(part.kind in ("numbers", "dates") for part in self.parts or [self])
+        return all(part.kind in ("numbers", "dates") for part in self.factors)
 
     def __str__(self) -> str:
         if self.parts:
@@ -168,8 +173,8 @@ class Quantity:
         return self._kind.manifold()
 
     def split(self, points: Tensor) -> list[tuple["Quantity", Tensor]]:
-        """Each factor with its share of the points. Anything but a product is its own only factor."""
-        parts = self.parts or (self,)
+        """Each factor with its share of the points."""
+        parts = self.factors
         shapes = [part.manifold().shape for part in parts]
         pieces = points.reshape(len(points), -1).split([math.prod(shape) for shape in shapes], 1)
         return [(p, piece.reshape(-1, *shape)) for p, piece, shape in zip(parts, pieces, shapes, strict=True)]
@@ -223,7 +228,7 @@ class Quantity:
     def cells(self, points: Tensor, near: np.ndarray | None = None) -> list[dict[str, Any]]:
         """A row to each point: `numbers` by column, with dates as dates."""
         rows = [dict(zip(self.columns, row, strict=True)) for row in self.numbers(points, near).tolist()]
-        for part in self.parts or [self]:
+        for part in self.factors:
             for row in rows if part.kind == "dates" else ():
                 row.update(zip(part.columns, part._kind.texts(row[part.columns[0]]), strict=True))
         return rows

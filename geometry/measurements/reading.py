@@ -195,7 +195,7 @@ def _values(sheet: Sheet, free: list[str], manifold: str | None) -> Sequence[str
     if not groups and numeric and (manifold or len(numeric) == 1):
         return numeric
     options = " or ".join(
-        flag("values", columns) for columns in [g.columns for g in groups] or [numeric or ["NAME"]]
+        flag("values", columns) for columns in [g.columns for g in groups] or [tuple(numeric or ["NAME"])]
     )
     hint = "" if groups else ", and --manifold unless they are plain numbers"
     raise InputError(f"{sheet.path}: the headers do not say which columns to fit. Add {options}{hint}")

@@ -1,5 +1,6 @@
 """One row to each observation, whatever files its cells came from."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -45,9 +46,13 @@ class Column:
     grid: Grid
 
     @classmethod
+    def of_text(cls, name: str, cells: list[str], path: PathLike) -> "Column":
+        """Of cells that are not from a table, and have decimal points."""
+        return cls(name, cells, list(range(1, len(cells) + 1)), path, Grid([], [], ","))
+
+    @classmethod
     def of_numbers(cls, name: str, values: np.ndarray, path: PathLike) -> "Column":
-        cells = [repr(value) for value in values.tolist()]
-        return cls(name, cells, [0] * len(cells), path, Grid([], [], ","))
+        return cls.of_text(name, [repr(v) if math.isfinite(v) else "" for v in values.tolist()], path)
 
     def missing(self) -> list[bool]:
         return [cell.lower() in MISSING for cell in self.cells]

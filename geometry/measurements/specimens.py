@@ -14,7 +14,6 @@ import numpy as np
 
 from ..errors import BadFiles, InputError
 from ..files.faults import MAX_TABLE_BYTES, check_limit, decoding, naming, reading
-from ..files.grid import Grid
 from .long_tables import wide_names
 from .sheet import MISSING, Column, Faults, Sheet
 
@@ -86,7 +85,7 @@ def read_specimens(paths: Sequence[Path]) -> Specimens:
     points = np.stack([np.full(shape, np.nan) if k in faults else s.points for k, s in enumerate(found)])
     names = wide_names([str(k + 1) for k in range(shape[0])], list("xyz"[: shape[1]]))
     texts = {"specimen": [s.name for s in found], "image": [s.image for s in found]}
-    columns = [Column(n, c, [0] * len(c), source, Grid([], [], ",")) for n, c in texts.items() if any(c)]
+    columns = [Column.of_text(n, c, source) for n, c in texts.items() if any(c)]
     columns += [
         Column.of_numbers(n, v, source) for n, v in zip(names, points.reshape(len(found), -1).T, strict=True)
     ]
@@ -158,7 +157,7 @@ def _tps(file: str, text: str) -> list[_Specimen]:
                 )
     if not records:
         raise InputError("no line starts with LM=, as a specimen of a TPS file does")
-    found = []
+    found: list[_Specimen] = []
     for line, keys, rows in records:
         count, *title = keys["lm"].split(maxsplit=1) or [""]
         if count != str(len(rows)):
@@ -211,11 +210,13 @@ def _markups(file: str, text: str) -> list[_Specimen]:
         unit = unit if isinstance(unit, str) else unit[0]
         if unit not in _MILLIMETRES:
             raise InputError(f"its unit {unit!r} is not one of {', '.join(_MILLIMETRES)}")
-        placed = [
-            mark.get("position") if mark.get("positionStatus", "defined") == "defined" else 0
-            for mark in marks
-        ]
-        points = np.array([position or [math.nan] * 3 for position in placed], float).reshape(len(marks), 3)
+        states = [str(mark.get("positionStatus", "defined")).strip().lower() for mark in marks]
+        if unknown := set(states) - {"defined", "undefined", "preview", "missing"}:
+            raise InputError(f"{unknown.pop()[:40]!r} is not a positionStatus")
+        points = np.array([mark.get("position") or [math.nan] * 3 for mark in marks], float).reshape(
+            len(marks), 3
+        )
+        points[[state != "defined" for state in states]] = np.nan
         labels, frame = (
             [str(mark.get("label", "")) for mark in marks],
             lists[0].get("coordinateSystem", "LPS"),

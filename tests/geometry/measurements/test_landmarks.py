@@ -91,7 +91,8 @@ def test_a_lost_or_repeated_row_of_a_long_table_is_named(tmp_path):
 
 
 def test_tps_is_read_as_written(tmp_path):
-    text = "lm=3\n-1 -1\n-2.5 0\n0 3\nimage=C:\\a\\one.JPG\nSCALE=\n\nLM = 3\n1,5 0\n0 1\n2 2\nCURVES=1\nPOINTS=1\n9 9\nId=Müller\n"
+    text = "lm=3\n-1 -1\n-2.5 0\n0 3\nimage=C:\\a\\one.JPG\nSCALE=\n\n"
+    text += "LM = 3\n1,5 0\n0 1\n2 2\nCURVES=1\nPOINTS=1\n9 9\nId=Müller\n"
     (tmp_path / "a.TPS").write_bytes(text.replace("\n", "\r\n").encode("cp1252"))
     data = read(tmp_path / "a.TPS")
     assert data.names == ["one", "Müller"]

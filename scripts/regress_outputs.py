@@ -1,0 +1,97 @@
+"""The folder that `shapezoo regress` writes."""
+
+import json
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from statistics import median
+
+import torch
+
+from ..geometry import InputError
+from ..geometry.files import write_table
+from ..geometry.files.faults import writing
+from ..geometry.measurements import Measurements
+from ..geometry.measurements.sheet import some
+from .drawing import png, styled
+from .manifold_plots import shape_figure, track_figures
+from .regress_tables import Fit, Row, Tables
+
+_TABLES = ("fit", "curve", "predictions", "derivatives", "summary", "procrustes", "scores")
+_FIGURES = ("fit", "derivatives", "residuals", "tensors", "shapes")
+_FILES = [*(f"{name}.csv" for name in _TABLES), *(f"{name}.png" for name in _FIGURES), "summary.json"]
+
+
+def note(data: Measurements, text: str) -> None:
+    data.notes.append(text)
+    print(text, file=sys.stderr)
+
+
+def check_folder(out: Path, inputs: Sequence[Path]) -> None:
+    """Only the results of an earlier fit may be replaced, and not those that this one reads."""
+    if out.is_file() or out.suffix.lower() in (".csv", ".png"):
+        raise InputError(f"--out is a folder for several tables and plots, so it cannot be {out}")
+    try:
+        ours = set(json.loads((out / "summary.json").read_bytes())["files"])
+    except (OSError, ValueError, KeyError, TypeError):
+        ours = set()
+    read = {path.resolve() for path in inputs}
+    there = [name for name in _FILES if (out / name).exists()]
+    if clashes := [name for name in there if name not in ours or (out / name).resolve() in read]:
+        raise InputError(f"the results would overwrite {some(clashes)} in {out}. Give another --out")
+
+
+def write_results(out: Path, data: Measurements, by: str | None, fits: list[Fit]) -> None:
+    """Everything is worked out first, so that a fault leaves the earlier results as they were."""
+    maker, summary, figures = Tables(data, by), Row(), Row()
+    tables: dict[str, list[Row]] = defaultdict(list)
+    with styled():
+        if data.inputs:
+            for fit in fits:
+                for name, rows in maker.of_fit(fit).items():
+                    tables[name] += rows
+            summary["fits"] = tables["summary"]
+            figures |= track_figures(data.inputs, data.values, [fit.track for fit in fits])
+        if data.values.kind == "landmarks":
+            tables |= maker.of_shapes()
+            summary["variance_shares"] = (maker.pca.variances / maker.pca.variances.sum()).tolist()
+            figures["Shapes"] = shape_figure(data.values, data.y, data.names)
+            _name_mirror_images(data, maker.pca.mean)
+        pictures = {f"{title.lower()}.png": png(figure) for title, figure in figures.items()}
+    files = [*(f"{name}.csv" for name in tables), *pictures, "summary.json"]
+    summary |= {"observations": len(data.y), "notes": data.notes, "files": files}
+    summary |= {"values": asdict(data.values), "inputs": data.inputs and asdict(data.inputs)}
+    for name in set(_FILES) - set(files):  # `check_folder` found them to be an earlier fit's.
+        (out / name).unlink(missing_ok=True)
+    # The list of files goes first, so that a run that is cut short can be repeated.
+    for name, content in {"summary.json": json.dumps(summary, indent=1).encode(), **pictures}.items():
+        with writing(out / name) as temporary:
+            temporary.write_bytes(content)
+    for name, rows in tables.items():
+        write_table(out / f"{name}.csv", rows)
+    if shares := summary.get("variance_shares"):
+        print("Shape variance:", ", ".join(f"PC{k} {share:.1%}" for k, share in enumerate(shares[:4], 1)))
+    if fits:
+        print(_headline(fits))
+    print(f"Wrote {', '.join(files)} to {out}")
+
+
+def _name_mirror_images(data: Measurements, mean: torch.Tensor) -> None:
+    manifold, mirror = data.values.manifold(), torch.tensor([-1.0, 1, 1])[: data.y.shape[2]]
+    flipped = 2 * manifold.distance(mean, data.y * mirror) + 1e-6 < manifold.distance(mean, data.y)
+    if names := [name for name, bad in zip(data.names, flipped, strict=True) if bad]:
+        note(data, f"Mirror images of the mean shape, which count as other shapes: {some(names, 30)}.")
+
+
+def _headline(fits: list[Fit]) -> str:
+    facts = fits[0].facts
+    model = "Spline" if facts["model"] == "spline" else f"Polynomial of order {facts['order']}"
+    scores = [fit.facts["r2"] for fit in fits if fit.facts["r2"] is not None] or [math.nan]
+    if len(fits) > 1:
+        spread = f"{median(scores):.4f}, from {min(scores):.4f} to {max(scores):.4f}"
+        return f"{model} through each of {len(fits)} tracks: median R² {spread}"
+    test = f", p = {facts['p']:.3g} ({facts['permutations']} permutations)" if "p" in facts else ""
+    return f"{model} through {len(fits[0].rows):,} observations: R² = {scores[0]:.4f}{test}"
