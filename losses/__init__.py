@@ -1,7 +1,17 @@
-"""Losses between shapes, as modules over ragged batches."""
+"""Losses between batches of shapes, and energies of maps between manifolds."""
 
 from ..geometry.varifold import ShapeBatch
 from .clouds import MMDLoss, SinkhornLoss
+from .energies import EnergyLoss, biharmonic_energy, eells_energy, harmonic_energy
 from .varifold import VarifoldLoss
 
-__all__ = ["MMDLoss", "ShapeBatch", "SinkhornLoss", "VarifoldLoss"]
+__all__ = [
+    "EnergyLoss",
+    "MMDLoss",
+    "ShapeBatch",
+    "SinkhornLoss",
+    "VarifoldLoss",
+    "biharmonic_energy",
+    "eells_energy",
+    "harmonic_energy",
+]
