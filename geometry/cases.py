@@ -56,7 +56,7 @@ def iter_cases(
     if settings is not None:
         job = _Job(function, settings)
         return iter_cases(lambda path: job(path).value, paths, description=description)
-    return ((path, _attempt(function, path)) for path in _with_progress(paths, description))
+    return ((path, _attempt(function, path)) for path in with_progress(paths, description))
 
 
 def map_cases(
@@ -178,7 +178,7 @@ def _distributed() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
-def _with_progress(paths: Iterable[P], description: str) -> Iterator[P]:
+def with_progress(paths: Iterable[P], description: str) -> Iterator[P]:
     """Show a bar on the first rank's standard error, once the job has proved slow."""
     total = length_hint(paths) or None
     silent = _distributed() and dist.get_rank() > 0

@@ -1,0 +1,55 @@
+"""Whether a polynomial trend is more than chance."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..manifolds import Manifold
+from ..statistics import shuffles
+from .descent import about_the_mean, descend, flat_start
+from .polynomial import posed
+from .samples import Array
+
+_NUMBERS = 2**21  # in the values of one batch of permutations
+
+
+class PermutationTest(NamedTuple):
+    """The share of all fits, the observed one included, with an R² at least as high as `r2`."""
+
+    p_value: float
+    r2: float
+    null: Tensor
+
+
+def permutation_test(
+    manifold: Manifold,
+    t: Array,
+    y: Array,
+    order: int = 1,
+    subjects: Sequence[object] | None = None,
+    permutations: int = 999,
+    seed: int = 0,
+) -> PermutationTest:
+    """Test that y does not depend on t, by fitting a polynomial again to shuffled times.
+
+    The observed and the shuffled data are fitted in just the same way, from the tangent space at the mean.
+    So the test is exact even where that way ends short of `fit_polynomial`'s R².
+
+    Args:
+        subjects: One for each value. Times are shuffled within each subject, or between whole subjects if
+            each has only one time.
+    """
+    problems, _, _ = posed(manifold, t, y, order)
+    which, values = problems.which[0], problems.values
+    rows = np.concatenate([np.arange(len(which))[None], shuffles(which, subjects, permutations, seed)])
+    chart = about_the_mean(problems.manifold, values)
+    steps = 2 + min(int(4 * chart[2].norm(dim=1).max()), 14)
+    costs = []
+    for some in torch.from_numpy(rows).split(max(_NUMBERS // values.numel(), 1)):
+        batch = problems._replace(which=which[some])
+        costs.append(descend(batch, flat_start(batch, order, *chart), steps, 1e-5)[1])
+    r2 = 1 - 2 * torch.cat(costs) / chart[2].square().sum()
+    return PermutationTest(float((~(r2 < r2[0] - 1e-9)).double().mean()), float(r2[0]), r2[1:])
