@@ -90,7 +90,7 @@ def _tensors(plane: _Slice, y: Tensor, predict: Callable[[Tensor], Tensor]) -> F
     outlines = [ellipses(y[plane.rows].numpy()), ellipses(predict(points).numpy())]
     cell = np.ptp(page, axis=(0, 1)).clip(1e-12) / (count - 1)
     scale = 0.5 * cell / np.quantile(np.linalg.norm(np.concatenate(outlines), axis=2).max(1), 0.95)
-    figure = Figure(figsize=(9, 4.7), layout="constrained")
+    figure = Figure(figsize=(9, 5), layout="constrained")
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     sides = zip(
         panels,

@@ -196,9 +196,11 @@ def shape_figure(values: Quantity, y: Tensor, names: Sequence[str]) -> Figure:
     view.finish(shapes)
     for scores in others:
         _dots(scores, pca.scores[:, :2].numpy())
-        for k in pca.scores[:, :2].norm(dim=1).argsort(descending=True)[:5].tolist():
-            spot = pca.scores[k, :2].tolist()
-            scores.annotate(short(names[k], 20), spot, (3, 3), textcoords="offset points", fontsize=7)
+        spots, named = pca.scores[:, :2].numpy(), list[int]()
+        for k in np.argsort(-np.linalg.norm(spots, axis=1))[:6]:
+            if all(math.dist(spots[k], spots[other]) > 0.08 * np.ptp(spots) for other in named):
+                named.append(k)
+                scores.annotate(short(names[k], 20), spots[k], (3, 3), textcoords="offset points", fontsize=7)
         shares = pca.variances / pca.variances.sum()
         scores.set(xlabel=f"PC1 ({shares[0]:.0%})", ylabel=f"PC2 ({shares[1]:.0%})")
         scores.set_aspect("equal", "datalim")

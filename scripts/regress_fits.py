@@ -6,7 +6,9 @@ from argparse import Namespace
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import torch
+from rich.console import Console
 from torch import Tensor
 
 from ..geometry import InputError
@@ -65,6 +67,13 @@ def _settle(options: Namespace, data: Measurements) -> None:
         raise InputError("a polynomial takes one input. Leave out --order, for a spline")
     if width > 3:
         raise InputError(f"a spline takes up to 3 inputs, not {width}. Use `shapezoo fit --config eells`")
+    if (
+        data.inputs.is_flat
+        and (still := np.flatnonzero(np.ptp(data.inputs.numbers(data.x), axis=0) == 0)).size
+    ):
+        raise InputError(
+            f"the input {data.inputs.columns[still[0]]} does not vary. Choose others with --inputs"
+        )
     options.spline = options.spline or width > 1 or options.weight is not None
     if options.spline and (options.loss != "squared" or options.permutations):
         raise InputError("--loss and --permutations are for polynomials, and this fit is a spline")
@@ -85,12 +94,13 @@ def _settle(options: Namespace, data: Measurements) -> None:
 
 def _fit_each(options: Namespace, data: Measurements, tracks: dict[str, list[int]]) -> list[Fit]:
     fits, failures = [], []
-    for name in with_progress(list(tracks), "Fitting"):
+    if not options.by:
+        with Console(stderr=True).status("Fitting"):
+            fits.append(_fit(options, data, "", tracks[""]))
+    for name in with_progress(list(tracks) if options.by else [], "Fitting"):
         try:
             fits.append(_fit(options, data, name, tracks[name]))
         except InputError as error:
-            if not options.by:
-                raise
             failures.append(f"\n  {options.by} {name}: {error}")
     if failures:
         text = f"{len(failures)} of {len(tracks)} tracks that cannot be fitted:{''.join(failures)}"
@@ -99,6 +109,11 @@ def _fit_each(options: Namespace, data: Measurements, tracks: dict[str, list[int
         note(data, f"Left out {text}")
     if unsettled := [fit.name or "the data" for fit in fits if not fit.facts["converged"]]:
         note(data, f"The fit to {some(unsettled)} did not converge, so a closer one may exist.")
+    weighed = [
+        pair for fit in fits if fit.weights is not None for pair in zip(fit.rows, fit.weights, strict=True)
+    ]
+    if slighted := [data.names[row] for row, weight in weighed if weight < 0.25]:
+        note(data, f"Outliers, which weigh little in the fit but count in R²: {some(slighted, 30)}.")
     return fits
 
 
@@ -119,6 +134,9 @@ def _fit(options: Namespace, data: Measurements, name: str, rows: list[int]) -> 
             manifold, x[:, 0], y, options.order, subjects, options.permutations, options.seed
         )
         facts |= {"p": test.p_value, "permutations": options.permutations}
+        if test.p_value > 0.01 and test.r2 < curve.r2 - 0.1:
+            weak = f"the test's quicker fit reaches only R² = {test.r2:.2f}, so its p may miss a real trend"
+            note(data, f"The values{f' of {name}' * bool(name)} wind far round the manifold, and {weak}.")
     track = Track(data.inputs, x, y, lambda at: curve(at[:, 0]), count, curve.derivatives(x.min()))
     return Fit(name, rows, track, facts, None if options.loss == "squared" else curve.weights)
 

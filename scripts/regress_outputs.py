@@ -1,7 +1,6 @@
 """The folder that `shapezoo regress` writes."""
 
 import json
-import math
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
@@ -59,7 +58,7 @@ def write_results(out: Path, data: Measurements, by: str | None, fits: list[Fit]
             tables |= maker.of_shapes()
             summary["variance_shares"] = (maker.pca.variances / maker.pca.variances.sum()).tolist()
             figures["Shapes"] = shape_figure(data.values, data.y, data.names)
-            _name_mirror_images(data, maker.pca.mean)
+            _name_odd_shapes(data, maker.pca.mean)
         pictures = {f"{title.lower()}.png": png(figure) for title, figure in figures.items()}
     files = [*(f"{name}.csv" for name in tables), *pictures, "summary.json"]
     summary |= {"observations": len(data.y), "notes": data.notes, "files": files}
@@ -79,17 +78,25 @@ def write_results(out: Path, data: Measurements, by: str | None, fits: list[Fit]
     print(f"Wrote {', '.join(files)} to {out}")
 
 
-def _name_mirror_images(data: Measurements, mean: torch.Tensor) -> None:
+def _name_odd_shapes(data: Measurements, mean: torch.Tensor) -> None:
     manifold, mirror = data.values.manifold(), torch.tensor([-1.0, 1, 1])[: data.y.shape[2]]
-    flipped = 2 * manifold.distance(mean, data.y * mirror) + 1e-6 < manifold.distance(mean, data.y)
-    if names := [name for name, bad in zip(data.names, flipped, strict=True) if bad]:
-        note(data, f"Mirror images of the mean shape, which count as other shapes: {some(names, 30)}.")
+    distances = manifold.distance(mean, data.y)
+    flipped = 2 * manifold.distance(mean, data.y * mirror) + 1e-6 < distances
+    remote = (distances > 7 * distances.median() + 1e-6) & ~flipped
+    for odd, text in (
+        (flipped, "Mirror images of the mean shape, which count as other shapes"),
+        (remote, "Far from all the other shapes, perhaps by a mistyped landmark"),
+    ):
+        if odd.any():
+            note(data, f"{text}: {some([data.names[row] for row in odd.nonzero()], 30)}.")
 
 
 def _headline(fits: list[Fit]) -> str:
     facts = fits[0].facts
     model = "Spline" if facts["model"] == "spline" else f"Polynomial of order {facts['order']}"
-    scores = [fit.facts["r2"] for fit in fits if fit.facts["r2"] is not None] or [math.nan]
+    scores = [fit.facts["r2"] for fit in fits if fit.facts["r2"] is not None]
+    if not scores:
+        return "The values do not vary, so there is no R²."
     if len(fits) > 1:
         spread = f"{median(scores):.4f}, from {min(scores):.4f} to {max(scores):.4f}"
         return f"{model} through each of {len(fits)} tracks: median R² {spread}"

@@ -30,20 +30,8 @@ _GEOGRAPHIC = (
     | dict.fromkeys(["colat", "colatitude"], "colatitude")
     | dict.fromkeys(["lon", "long", "lng", "longitude"], "longitude")
 )
-_ANGULAR = {
-    "angle",
-    "heading",
-    "bearing",
-    "azimuth",
-    "direction",
-    "phase",
-    "phi",
-    "psi",
-    "theta",
-    "yaw",
-    "pitch",
-    "roll",
-}
+_ANGULAR = {"angle", "heading", "bearing", "azimuth", "direction", "phase", "phi", "psi", "theta"}
+_ANGULAR |= {"yaw", "pitch", "roll", "lon", "longitude"}
 _LENGTHS = {"mm", "cm", "px"}
 _FULL = tuple(row + column for row in "xyz" for column in "xyz")
 # By kind and number of columns, the layouts that have a name.
@@ -113,21 +101,27 @@ def find_groups(sheet: Sheet, names: Sequence[str], manifold: str | None = None)
         if stem in ("q", "quat", "quaternion") and len(roles) == 4:
             found.append(Group("quaternions", tuple(sorted(roles, key=roles.__getitem__))))
     free = [name for name in names if not any(name in group.columns for group in found)]
-    points = [
-        (stem, tuple(sorted(roles, key=roles.__getitem__)))
-        for stem, roles in _by_stem(free, r"\b[xyz]\b|[xyz]$")
+    families = _by_stem(free, r"\b[xyz]\b|[xyz]$")
+    points = {
+        stem: tuple(sorted(roles, key=roles.__getitem__))
+        for stem, roles in families
         if sorted(roles.values()) in (list("xy"), list("xyz"))
-    ]
-    marks = [point for point in points if manifold in ("landmarks", "kendall") or re.search(r"\d", point[0])]
+    }
+    marks = [stem for stem in points if manifold in ("landmarks", "kendall") or re.search(r"\d", stem)]
     if len(marks) > 2:
-        if len({len(columns) for _, columns in marks}) > 1:
-            short = next(columns for _, columns in marks if len(columns) == 2)
-            raise InputError(f"{sheet.path}: the landmark {some(short)} has no column for z, as others have")
-        marks.sort(key=lambda mark: int("0" + "".join(re.findall(r"\d", mark[0]))))
-        found.append(Group("landmarks", sum((c for _, c in marks), ()), tuple("xyz"[: len(marks[0][1])])))
+        axes, forms = max(len(points[stem]) for stem in marks), {re.sub(r"\d+", "0", stem) for stem in marks}
+        for stem, roles in families:
+            if re.sub(r"\d+", "0", stem) in forms and len(points.get(stem, ())) != axes:
+                raise InputError(
+                    f"{sheet.path}: the landmark {some(list(roles))} lacks a column that others have"
+                )
+        marks.sort(key=lambda stem: int("0" + "".join(re.findall(r"\d", stem))))
+        found.append(
+            Group("landmarks", tuple(n for stem in marks for n in points[stem]), tuple("xyz"[:axes]))
+        )
     else:
         found += [
-            Group("vectors", c) for _, c in points if manifold == "sphere" or _has_unit_length(sheet, c)
+            Group("vectors", c) for c in points.values() if manifold == "sphere" or _has_unit_length(sheet, c)
         ]
     free = [name for name in names if not any(name in group.columns for group in found)]
     if angular := tuple(name for name in free if _is_angular(name)):
@@ -190,6 +184,10 @@ def quantity_of(
         )
     elif rest:
         groups.append(Group("numbers", rest))
+    if order and all(group.kind in ("numbers", "vectors", "angles") for group in groups):
+        raise InputError(
+            f"{sheet.path}: --layout says nothing of {some(names)}. Say what they are with --manifold"
+        )
     groups.sort(key=lambda group: names.index(group.columns[0]))
     return _joined([_quantity(sheet, group, angles, order) for group in groups])
 

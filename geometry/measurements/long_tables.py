@@ -31,7 +31,7 @@ def wide_names(labels: Sequence[str], axes: Sequence[str]) -> list[str]:
 
 
 def widened(sheet: Sheet, long: Sequence[str]) -> tuple[Sheet, list[str]]:
-    """A row to each specimen, and the landmarks' labels. Columns that vary within a specimen are left out."""
+    """A row to each specimen, and the landmarks' labels. Columns of single landmarks are left out."""
     label, *axes = (sheet[name] for name in long)
     if any(missing := label.missing()):
         raise InputError(f"{sheet.path}: {sheet.places[missing.index(True)]}: no value for {label.name}")
@@ -48,11 +48,12 @@ def widened(sheet: Sheet, long: Sequence[str]) -> tuple[Sheet, list[str]]:
                 f"{name} of one specimen. Remove one, or add a column that tells the specimens apart"
             )
     groups = [list(rows.values()) for rows in specimens.values()]
-    kept = [
-        column.take([rows[0] for rows in groups])
-        for column in others
-        if all(len({column.cells[row] for row in rows}) == 1 for rows in groups)
-    ]
+    kept = []
+    for column in others:
+        # A cell may be typed once for a specimen. Where its rows disagree, it has no value.
+        typed = [{column.cells[row]: row for row in rows if column.cells[row]} for rows in groups]
+        if 2 * sum(len(cells) < 2 for cells in typed) > len(groups):
+            kept.append(column.take([cells.popitem()[1] if len(cells) == 1 else -1 for cells in typed]))
     coordinates = [
         a.take([rows.get(name, -1) for rows in specimens.values()]) for name in labels for a in axes
     ]

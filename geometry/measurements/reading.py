@@ -117,6 +117,11 @@ def read_measurements(
 
     sheet, names = _inputs(sheet, inputs, target, need_inputs or target.kind != "landmarks")
     domain = domain_of(sheet, names, angles, dates) if names else None
+    factors = (*target.factors, *(domain.factors if domain else ()))
+    if angles and not any(factor.kind in ("places", "angles") for factor in factors):
+        raise InputError(
+            f"{sheet.path}: --angles is given, but {target} are no angles. Add --manifold circle"
+        )
     x, _, found_faults = domain.examine(sheet) if domain else (y.new_zeros(len(y), 0), None, {})
     subject = sheet[subject].name if subject else _subject(sheet, [*names, *target.columns])
     for name in (*required, *filter(None, [subject])):

@@ -180,12 +180,20 @@ def test_nothing_of_the_users_is_overwritten(regress, tmp_path, capsys):
         ("--spline --permutations 9", "for polynomials"),
         ("--inputs date,lat --values lon --angles degrees --order 2", "takes one input"),
         ("--at soon", "'soon' is ambiguous"),
+        ("--inputs lat --values lon --angles degrees", "lat does not vary"),
         ("--by storm", "no column is named 'storm'"),
     ],
 )
 def test_options_that_cannot_be_met(regress, capsys, options, message):
     regress(EQUATOR, options, status=1)
     assert message in capsys.readouterr().err
+
+
+def test_the_corrupted_rats_are_named(regress, real_data, capsys):
+    regress(real_data / "files" / "rats21_preshapes_with_4_corrupted.csv", "--loss tukey --permutations 0")
+    notes = capsys.readouterr().err
+    assert "count in R²: 3 90, 13 40, 13 150, 20 150." in notes
+    assert "mistyped landmark: 3 90, 13 40, 13 150, 20 150." in notes
 
 
 def test_the_rats_give_the_posters_figure(regress, real_data):

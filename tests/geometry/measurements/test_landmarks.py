@@ -90,6 +90,14 @@ def test_a_lost_or_repeated_row_of_a_long_table_is_named(tmp_path):
         read(tmp_path / "a.csv", [HEADER, *LONG, LONG[1]])
 
 
+def test_a_specimens_age_may_be_typed_once_but_not_in_two_ways(tmp_path):
+    ages = [["5", "", ""], ["6", "6", "6"], ["7", "7", "8"]]
+    rows = [f"s{k},{ages[k][j]},{j},{x},{y}" for k in range(3) for j, (x, y, _) in enumerate(POINTS[k, :3])]
+    with pytest.raises(InputError, match="id s2, from line 8: no value for age"):
+        read(tmp_path / "a.csv", ["id,age,landmark,x,y", *rows])
+    assert read(tmp_path / "a.csv", drop_invalid=True).x.tolist() == [[5], [6]]
+
+
 def test_tps_is_read_as_written(tmp_path):
     text = "lm=3\n-1 -1\n-2.5 0\n0 3\nimage=C:\\a\\one.JPG\nSCALE=\n\n"
     text += "LM = 3\n1,5 0\n0 1\n2 2\nCURVES=1\nPOINTS=1\n9 9\nId=Müller\n"
