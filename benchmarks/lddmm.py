@@ -104,7 +104,8 @@ def others():
         )
         error = np.median([match.error for match in matches])
         print(
-            f"{name}: median {np.median(seconds):.2f} s, at most {max(seconds):.2f} s; median error {error:.2%}; {statuses}",
+            f"{name}: median {np.median(seconds):.2f} s, at most {max(seconds):.2f} s; "
+            f"median error {error:.2%}; {statuses}",
             flush=True,
         )
     pair = [read_shape(folder("hippocampus_pair") / f"{side}_13218.ply") for side in ("source", "target")]
@@ -137,8 +138,9 @@ def atlas():
     matches = list(found.matches.values())
     errors = [match.error for match in matches]
     print(
-        f"{len(matches)} shapes, {sum(m.converged for m in matches)} converged, {len(found.failures)} left out, "
-        f"{sum(m.mirrored for m in matches)} mirrored; error {np.mean(errors):.2%}, at worst {max(errors):.2%}; "
+        f"{len(matches)} shapes, {sum(m.converged for m in matches)} converged, "
+        f"{len(found.failures)} left out, {sum(m.mirrored for m in matches)} mirrored; "
+        f"error {np.mean(errors):.2%}, at worst {max(errors):.2%}; "
         f"least Jacobian {min(m.min_jacobian for m in matches):.2f}; offset {found.offset:.1%}; "
         f"largest process {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MB"
     )
@@ -166,8 +168,8 @@ def heartbeat():
         for guess in (trend, lambda _: found.template)
     )
     print(
-        f"regression on frames {list(seen)}: {took:.1f} s, R² {trend.r2:.2f}; frames {list(unseen)} are missed by "
-        f"{np.mean(fitted):.2f} mm, and by {np.mean(mean):.2f} mm with the mean shape"
+        f"regression on frames {list(seen)}: {took:.1f} s, R² {trend.r2:.2f}; frames {list(unseen)} "
+        f"are missed by {np.mean(fitted):.2f} mm, and by {np.mean(mean):.2f} mm with the mean shape"
     )
 
     # Another heart whose true motion is known: this one, longer, thinner, bent and turned.
@@ -188,8 +190,9 @@ def heartbeat():
     )
     fractions = [1 - min(map(volume, shapes)) / volume(shapes[0]) for shapes in (moved, truths)]
     print(
-        f"transfer of {len(frames)} frames: {took:.1f} s; off by {np.mean(errors):.2f} mm, and by {np.mean(still):.2f} mm "
-        f"without motion; ejection fraction {fractions[0]:.1%}, against {fractions[1]:.1%}"
+        f"transfer of {len(frames)} frames: {took:.1f} s; off by {np.mean(errors):.2f} mm, and by "
+        f"{np.mean(still):.2f} mm without motion; "
+        f"ejection fraction {fractions[0]:.1%}, against {fractions[1]:.1%}"
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..datamodules.labels import guess_task
-from ..datamodules.listing import _Finder, _fold
+from ..datamodules.listing import Finder, folded
 from ..geometry import InputError, read_table
 from ..geometry.files import Table
 from ..geometry.files.faults import naming
@@ -96,11 +96,11 @@ def _lines(table: Table, key: str, names: list[str], failed: list[str]) -> tuple
     """The row of each shape that has one, and the names in the other rows."""
     root = Path(os.devnull)  # the files themselves need not be at hand
     numbers = {root / name: k for k, name in enumerate([*names, *failed])}
-    finder, lines, strays = _Finder(root, list(numbers)), dict[int, int](), []
+    finder, lines, strays = Finder(root, list(numbers)), dict[int, int](), []
     for row, typed in enumerate(table.text(key)):
         parts = typed.replace("\\", "/").split("/")
         tails = ("/".join(parts[k:]) for k in range(len(parts)))  # it may name folders above theirs
-        found = next(filter(None, (finder.loosely.get(_fold(tail)) for tail in tails)), set())
+        found = next(filter(None, (finder.loosely.get(folded(tail)) for tail in tails)), set())
         exact = {root / typed} & found
         if len(exact or found) > 1:
             raise InputError(

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from rich.console import Console
 
 from ..geometry import InputError, Shape, read_shape
 from ..geometry.files import is_coordinate_table
@@ -41,7 +42,8 @@ def register_files(command: str, options: argparse.Namespace) -> None:
 
     register = metrics.function(options.metric, "register", matching.settings(options))
     try:
-        match: Match = register(source, target, landmarks=tuple(landmarks) or None)
+        with Console(stderr=True).status("Registering (the first run compiles for half a minute)"):
+            match: Match = register(source, target, landmarks=tuple(landmarks) or None)
     except InputError as error:
         raise InputError(matching.as_flags(str(error))) from None
     times = np.linspace(0, options.until, options.frames).tolist()

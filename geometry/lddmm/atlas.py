@@ -90,7 +90,8 @@ class Atlas:
         """How far the template is from the exact mean: the mean tangent vector over the typical one."""
         centre, inner = self.momenta.mean(0), self.space.inner
         spread = float(inner(self.mean, self.momenta, self.momenta).mean())
-        return (max(float(inner(self.mean, centre, centre)), 0) / spread) ** 0.5 if spread > 0 else 0.0
+        noise = (0.25 * self.space.sigma) ** 2  # of registration, which is all the spread of equal shapes
+        return (max(float(inner(self.mean, centre, centre)), 0) / max(spread, noise)) ** 0.5
 
     def shape(self, momenta: Tensor) -> Shape:
         """The template, shot along a tangent vector."""

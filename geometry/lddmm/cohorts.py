@@ -61,13 +61,14 @@ def build_atlas(
     settings.pop("sigma", None)
     point, names = Anchored(start, registrar.control), cohort.names
     space = _CohortSpace(cohort, registrar.sigma, settings)
-    if rounds and len(names) > 2 * _PILOT:
+    large = len(names) > 2 * _PILOT
+    if rounds and large:
         # The far end of the order holds any misfits, and a pilot has no need of them.
         chosen = [order[k] for k in np.linspace(0, 0.9 * len(order), _PILOT).astype(int)]
         failures = dict(cohort.failures)
         pilot = frechet_mean(space, chosen, point, iterations=min(rounds, 3), tolerance=0.2)
         point, cohort.failures = pilot.point, failures  # they get another try from the better template
-    frechet_mean(space, names, point, iterations=rounds, tolerance=0.1)
+    frechet_mean(space, names, point, iterations=rounds, tolerance=0.1 if large else 0.05)
     return Atlas(space.matches, dict(cohort.failures), settings)
 
 

@@ -65,6 +65,15 @@ class Marks:
         patches = {label: part.with_points(function(part.points)) for label, part in self.patches.items()}
         return Marks(patches, function(self.landmarks), self.centre, self.radius)
 
+    def thinned(self, detail: float) -> Marks:
+        """Large surfaces coarsened once, to a spacing that no level sees: at most `detail`, in their unit."""
+        spacing = min(detail / self.radius, 0.03)
+        patches = {
+            label: at_resolution(part, spacing) if part.kind == "surface" and part.n_atoms > 40_000 else part
+            for label, part in self.patches.items()
+        }
+        return Marks(patches, self.landmarks, self.centre, self.radius) if spacing > 0.005 else self
+
     @cached_property
     def whole(self) -> Shape:
         """The patches as one shape, or without any the landmarks."""

@@ -18,7 +18,7 @@ from .data import Marks
 from .match import TOLERANCE, Match, Status
 from .rigid import best_pose
 from .scales import control_points, data_width, least_width
-from .solver import Solver
+from .solver import Solution, Solver
 
 Array = Tensor | ArrayLike
 Data = Literal["varifold", "cloud", "landmarks"]
@@ -100,6 +100,7 @@ class Registrar:
         self.source = _shape(source)
         self.data, self.patches, self.align = data, patches, align
         self.stiffness, self.iterations = stiffness, iterations
+        self._detail = min((sigma or math.inf) / 8, (data_sigma or math.inf) / 4)
         self._marks = marks = self._see(self.source, landmarks)
         width = least_width(self.source, targets) if sigma is None else sigma / marks.radius
         if not 0.01 <= width <= 100:
@@ -121,8 +122,16 @@ class Registrar:
 
     @cached_property
     def _solver(self) -> Solver:
-        sigma, finest = (width / self._marks.radius for width in (self.sigma, self.data_sigma))
-        return Solver(self._marks, self._control, sigma, finest, self.stiffness, self.iterations)
+        return self._solver_at(1)
+
+    @cached_property
+    def _wide_solver(self) -> Solver:
+        return self._solver_at(2)
+
+    def _solver_at(self, scale: float) -> Solver:
+        sigma, finest = (scale * width / self._marks.radius for width in (self.sigma, self.data_sigma))
+        control = self._control if scale == 1 else control_points(self._marks, sigma, may_widen=False)[0]
+        return Solver(self._marks, control, sigma, finest, self.stiffness, self.iterations)
 
     def prepared(self) -> Self:
         """Do now what the first target would, so that copies in other processes need not."""
@@ -139,16 +148,26 @@ class Registrar:
         start = None if momenta is None else self._points(momenta, "momenta") / source.radius
         if start is not None and len(start) != len(self.control):
             raise InputError(f"there are {len(start)} momenta for {len(self.control)} control points")
-        flow, settled, iterations = solver.solve(goal, start)
-        least = least_jacobian(flow, torch.cat(solver.points(solver.levels[-1].width)))
-        error = misfit(source.mapped(lambda x: flow.deform(x.to(solver.dtype)).double()), goal)
-        found = (flow.momenta.double() * source.radius).to(self.control)
-        flow = replace(flow, control=self.control, momenta=found, sigma=self.sigma)
-        status: Status = "unfinished" if not settled else "converged" if error < TOLERANCE else "misfit"
-        if not least > 0 or turns_cells_over(flow, self.source):
-            status = "folded"
         shift = centre - source.centre @ rotation
-        return Match(self.source, flow, rotation, shift, status, error, least, mirrored, iterations)
+
+        def judged(solution: Solution) -> Match:
+            flow, settled, iterations = solution
+            least = least_jacobian(flow, torch.cat(solver.points(solver.levels[-1].width)))
+            error = misfit(source.mapped(lambda x: flow.deform(x.to(solver.dtype)).double()), goal)
+            found = (flow.momenta.double() * source.radius).to(self.control)
+            flow = replace(flow, control=self.control, momenta=found, sigma=self.sigma)
+            status: Status = "unfinished" if not settled else "converged" if error < TOLERANCE else "misfit"
+            if not least > 0 or turns_cells_over(flow, self.source):
+                status = "folded"
+            return Match(self.source, flow, rotation, shift, status, error, least, mirrored, iterations)
+
+        match = judged(solver.solve(goal, start))
+        if match.status not in ("misfit", "folded") or not source.patches:
+            return match
+        # A narrow kernel gets caught where a limb must swing far. One twice as wide can show it the way.
+        wide = self._wide_solver.solve(goal, None).flow
+        second = judged(solver.solve(goal, solver.reaching(wide.deform(solver.rest.control)).momenta))
+        return min(match, second, key=lambda match: (match.status == "folded", match.error))
 
     def aligned(self, target: Shape, *, landmarks: Array | None = None) -> Shape:
         """The target in the source's frame, by the rigid alignment alone."""
@@ -161,7 +180,8 @@ class Registrar:
             raise InputError(f"shapes are registered in 2D or 3D, not {shape.dim}D")
         if shape.dim != self.source.dim:
             raise InputError(f"the target is {shape.dim}D, and the source {self.source.dim}D")
-        return Marks.of(shape, self.data, self.patches, None if landmarks is None else as_float(landmarks))
+        marked = None if landmarks is None else as_float(landmarks)
+        return Marks.of(shape, self.data, self.patches, marked).thinned(self._detail)
 
     def _points(self, values: Array, name: str) -> Tensor:
         points = as_float(values).detach().cpu().double()

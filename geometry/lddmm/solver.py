@@ -110,10 +110,14 @@ class Solver:
         (here, narrow), (there, wide), control = self.source.moments, target.moments, self.rest.control
         slack = 0.05 * torch.eye(len(here))  # a flat shape has no thickness to stretch
         goal = ((control - here) @ torch.linalg.solve(narrow + slack, wide + slack) + there).to(control)
+        far = target.patches and (goal - control).norm(dim=1).max() > 0.4
+        return self.reaching(goal) if far else self.rest
+
+    def reaching(self, goal: Tensor) -> Flow:
+        """A flow that takes the control points roughly to `goal`."""
+        control, sigma = self.rest.control, self.rest.sigma
         reach = float((goal - control).norm(dim=1).max())
-        if reach < 0.4 or not target.patches:
-            return self.rest
-        flow = replace(self.rest, steps=min(_MOST_STEPS, 2 + math.ceil(reach / self.rest.sigma)))
+        flow = replace(self.rest, steps=min(_MOST_STEPS, 2 + math.ceil(reach / sigma)))
         return self._descend(flow, [landmark_term(control, goal)], self.levels[:2][-1], 0.3).flow
 
     def _descend(self, flow: Flow, terms: list[Term], level: _Level, tolerance: float) -> Solution:
