@@ -104,17 +104,22 @@ class Grid:
         )
 
 
-def read_grid(path: Path, expect: Sequence[str] = ()) -> Grid:
-    """Split a file into cells. `expect` is names that its header may hold."""
+def decode(data: bytes) -> str:
+    """A file's text, whatever its encoding."""
     from charset_normalizer import from_bytes
 
-    check_limit(path.stat().st_size, MAX_TABLE_BYTES, "bytes in a table")
-    matches = from_bytes(path.read_bytes(), threshold=math.inf, cp_isolation=_ENCODINGS)
+    matches = from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS)
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise InputError("not a text table: save it as CSV in UTF-8")
     # Byte-order marks and DOS's end-of-file mark are not text.
-    lines = io.StringIO(text.lstrip("\ufeff").rstrip("\x1a"), newline=None).readlines()
+    return text.lstrip("\ufeff").rstrip("\x1a")
+
+
+def read_grid(path: Path, expect: Sequence[str] = ()) -> Grid:
+    """Split a file into cells. `expect` is names that its header may hold."""
+    check_limit(path.stat().st_size, MAX_TABLE_BYTES, "bytes in a table")
+    lines = io.StringIO(decode(path.read_bytes()), newline=None).readlines()
     separator = _separator(_telling_line(lines, expect))
     if separator == " ":
         lines = [line.replace("\t", " ").strip().replace("# ", "#", 1) + "\n" for line in lines]

@@ -44,11 +44,11 @@ class Table:
             raise InputError(f"{self.path}: {fault} named {name!r}; the columns are {self.columns}")
         return [row[found[0]] if found[0] < len(row) else "" for row in self._body.rows]
 
-    def numbers(self, name: str) -> np.ndarray:
-        """A column as float64, with NaN for a blank cell."""
-        cells = self.text(name)
+    def numbers(self, name: str, rows: Iterable[int] | None = None) -> np.ndarray:
+        """A column, or these rows of it, as float64, with NaN for a blank cell."""
+        cells, rows = self.text(name), list(range(len(self)) if rows is None else rows)
         with naming(f"{self.path}: column {name!r}"):
-            return self._body.numbers(cells, self.lines)
+            return self._body.numbers([cells[row] for row in rows], [self.lines[row] for row in rows])
 
 
 def read_table(path: PathLike, *, expect: Sequence[str] = ()) -> Table:
