@@ -36,6 +36,7 @@ class Collection:
     Attributes:
         items: By name: a file's path below the folder that holds them all, or a shape's number.
         failures: By name, why a shape has dropped out.
+        notes: What jobs have found that a reader of their results should know.
     """
 
     def __init__(
@@ -43,8 +44,9 @@ class Collection:
     ) -> None:
         self.items = _named(list(items))
         self.failures: dict[str, str] = {}
+        self.notes: list[str] = []
         self._read: Callable[[Item], Shape] = partial(_read, kind=kind, label=label)
-        self._reading = [_VERSION, kind, label]
+        self._reading: list[object] = [_VERSION, kind, label]
         survey = self.map(_survey, "Reading", "survey")
         self._forms = {
             name: Form(*(arrays[key].item() for key in Form._fields)) for name, arrays in survey.items()

@@ -1,6 +1,7 @@
 """The work of `shapezoo atlas`, and the folder that it writes."""
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,11 @@ _MOST_SCORES = 50
 
 def make_atlas(command: str, options: argparse.Namespace) -> None:
     paths = matching.cohort_paths(options)
-    given = options.template and read_shape(options.template, kind=options.kind, label=options.label)
+    given = options.template and read_shape(
+        options.template, kind=matching.table_kind(options), label=options.label
+    )
     suffix = options.format or ("vtu" if given and given.kind == "domain" else "vtp")
-    files = {path.resolve(): name.as_posix() for path, name in output_paths(paths, Path(), suffix).items()}
+    files = {os.path.abspath(p): name.as_posix() for p, name in output_paths(paths, Path(), suffix).items()}  # noqa: PTH100
     modes = [[f"modes/pc{k + 1}_{j}.{suffix}" for j in range(len(_DEVIATIONS))] for k in range(_MODES)]
     names = [
         "atlas.safetensors",
@@ -59,7 +62,7 @@ def make_atlas(command: str, options: argparse.Namespace) -> None:
         for (name, match), points, scores in zip(
             atlas.matches.items(), atlas.points, pca.scores, strict=True
         ):
-            file, shape = files[Path(str(cohort.items[name])).resolve()], template.with_points(points)
+            file, shape = files[str(cohort.items[name])], template.with_points(points)
             folder.shape(f"aligned/{file}", shape, displacement=points - template.points)
             folder.shape(f"fitted/{file}", match.deform(shape, 0.0))
             pcs = {f"pc{k + 1}": score for k, score in enumerate(scores[:_MOST_SCORES].numpy())}
@@ -86,21 +89,21 @@ def make_atlas(command: str, options: argparse.Namespace) -> None:
 
 def doubts(atlas: Atlas) -> list[str]:
     """What anyone who draws conclusions from the atlas should know."""
-    loose = [name for name, match in atlas.matches.items() if not match.converged]
+    count, notes = len(atlas.names), []
+    if loose := [name for name, match in atlas.matches.items() if not match.converged]:
+        notes.append(
+            f"{len(loose)} of {count} fits have not converged, such as that of {loose[0]}, so detail is "
+            "missing from them. A smaller --sigma follows finer detail."
+        )
     mirrored = [name for name, match in atlas.matches.items() if match.mirrored]
-    fate = (
-        "They were reflected." if atlas.settings.get("align") == "mirror" else "--align mirror reflects them."
-    )
-    notes = [
-        (loose, "have not converged, so their detail is missing", "A smaller --sigma follows finer detail."),
-        (mirrored, "fit the template's mirror image far better", fate),
-    ]
-    count = len(atlas.names)
-    return [
-        f"{len(names)} of {count} shapes {what}, such as {names[0]}. {then}"
-        for names, what, then in notes
-        if names
-    ]
+    return notes + mirror_note(mirrored, count, atlas.settings)
+
+
+def mirror_note(names: list[str], count: int, settings: dict[str, Any]) -> list[str]:
+    if not names:
+        return []
+    fate = "They were reflected." if settings.get("align") == "mirror" else "--align mirror reflects them."
+    return [f"{len(names)} of {count} shapes look like mirror images, such as {names[0]}. {fate}"]
 
 
 def failure_section(folder: ResultFolder, failures: dict[str, str]) -> list[Section]:

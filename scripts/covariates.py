@@ -11,8 +11,8 @@ from ..datamodules.labels import guess_task
 from ..datamodules.listing import Finder, folded
 from ..geometry import InputError, read_table
 from ..geometry.files import Table
-from ..geometry.files.faults import naming
 from ..geometry.files.grid import fold
+from ..geometry.measurements.sheet import some
 from ..geometry.statistics.linear import indicators
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", ".", "?", "-")
@@ -89,6 +89,11 @@ def read_study(options: argparse.Namespace, names: list[str], failed: list[str])
             notes.append(f"Rows with the same `{name}` count as one subject (--subject overrides it).")
             break
     first, *others = (_covariate(table, name, rows, options) for name in columns)
+    for name, marks, groups in (first, *others):
+        if groups:  # a slip of the finger would otherwise be a group unseen
+            sizes = [len(marks) - marks.sum(), *marks.sum(0)]
+            listed = some([f"{group} ({size:.0f})" for group, size in zip(groups, sizes, strict=True)])
+            notes.append(f"`{name}` is read as the groups {listed} (--numeric overrides it).")
     return Study(list(kept), first, others, subjects, notes)
 
 
@@ -123,7 +128,7 @@ def _covariate(table: Table, name: str, rows: list[int], options: argparse.Names
         fold(name) in map(fold, given) for given in (options.numeric, options.categorical)
     )
     if numeric or (not categorical and guess_task(cells) == "regress"):
-        return Covariate(name, _numbers(table, name, rows)[:, None], None)
+        return Covariate(name, table.numbers(name, rows)[:, None], None)
     groups, columns = indicators(cells)
     if len(set(map(str.casefold, groups))) < len(groups) and not categorical:
         raise InputError(
@@ -131,9 +136,3 @@ def _covariate(table: Table, name: str, rows: list[int], options: argparse.Names
             f"If that is meant, give --categorical {name}"
         )
     return Covariate(name, columns, groups)
-
-
-def _numbers(table: Table, name: str, rows: list[int]) -> np.ndarray:
-    cells = table.text(name)
-    with naming(f"{table.path}: column {name!r}"):
-        return table._body.numbers([cells[row] for row in rows], [table.lines[row] for row in rows])

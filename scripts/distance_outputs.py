@@ -32,7 +32,7 @@ def measure_distances(command: str, options: argparse.Namespace) -> None:
         names, found = metrics.function(options.metric, "distances", matching.settings(options))(cohort)
     if not writes:
         return
-    matrix, warnings = found.numpy(), []
+    matrix, warnings = found.numpy(), cohort.notes
     failures = {name: matching.as_flags(cause) for name, cause in cohort.failures.items()}
     if missing := int(np.isnan(matrix).sum()) // 2:
         warnings.append(
@@ -61,7 +61,7 @@ def measure_distances(command: str, options: argparse.Namespace) -> None:
             ({"file": a} | dict(zip(names, row, strict=True)) for a, row in zip(names, cells, strict=True)),
         )
         folder.table("scores.csv", rows)
-        text = f"Under `{options.metric}`: {metrics.METRICS[options.metric].summary}."
+        text = f"The metric is {options.metric}: {metrics.METRICS[options.metric].summary}."
         sections = [Section("", text, figure=_figure(names, matrix, places, clusters))]
         sections += _medoids(cohort, names, clusters) if clusters else []
         sections += failure_section(folder, failures)

@@ -19,6 +19,7 @@ from ..geometry.manifolds import Kendall
 from ..geometry.measure import sample, typical_radius
 from ..geometry.proximity import surface_distance
 from ..losses import MMDLoss, SinkhornLoss, VarifoldLoss
+from .atlas_outputs import doubts, mirror_note
 
 Matrix = tuple[list[str], Tensor]
 Row = Callable[[Shape, list[Shape]], Tensor]
@@ -26,6 +27,7 @@ Row = Callable[[Shape, list[Shape]], Tensor]
 
 def tangent(cohort: Collection, **settings: Any) -> Matrix:
     atlas = build_atlas(cohort, **settings)
+    cohort.notes += doubts(atlas)
     return atlas.names, atlas.distances()
 
 
@@ -75,15 +77,17 @@ def _aligned(cohort: Collection, settings: dict[str, Any]) -> dict[str, Shape]:
     key = ["aligned", kept, fingerprint(reference, kept.get("patches"))]
     work = partial(_pose, Registrar(reference, **kept), sample(reference, 1).centre)
     found = cohort.map(work, "Aligning", key, seconds=0.1)
-    return {name: Shape(**arrays) for name, arrays in found.items()}  # type: ignore[arg-type]
+    cohort.notes += mirror_note([name for name in found if found[name]["mirrored"]], len(found), settings)
+    return {name: Shape(a["points"], a.get("cells"), a.get("weights")) for name, a in found.items()}
 
 
 def _pose(registrar: Registrar, origin: np.ndarray, shape: Shape) -> Arrays:
+    shape, mirrored = shape.to(torch.float64), False
     if registrar.align is not False:
-        shape = registrar.aligned(shape.to(torch.float64))
+        shape, mirrored = registrar.posed(shape)
     parts = {"cells": shape.cells, "weights": shape.weights}
     kept = {name: part.numpy() for name, part in parts.items() if part is not None}
-    return kept | {"points": shape.points.numpy() - origin}
+    return kept | {"points": shape.points.numpy() - origin, "mirrored": np.array(mirrored)}
 
 
 def _clouds(cohort: Collection, settings: dict[str, Any], count: int) -> dict[str, Shape]:

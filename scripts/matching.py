@@ -78,11 +78,16 @@ def cohort_paths(options: argparse.Namespace) -> list[Path]:
     return paths
 
 
+def table_kind(options: argparse.Namespace) -> Any:
+    """What coordinate tables hold, or None if that is to be guessed."""
+    return options.kind or ("cloud" if options.data in ("landmarks", "cloud") else None)
+
+
 def read_cohort(paths: list[Path], options: argparse.Namespace) -> "Collection":
     from ..geometry.collection import Collection
     from ..geometry.files import is_coordinate_table
 
-    kind = options.kind or ("cloud" if options.data in ("landmarks", "cloud") else None)
+    kind = table_kind(options)
     cohort = Collection(paths, kind, options.label)
     if kind is None and any(map(is_coordinate_table, paths)) and os.environ.get("RANK", "0") == "0":
         print(

@@ -92,7 +92,7 @@ def summary(match: Match) -> dict[str, object]:
 
 def _pair(options: argparse.Namespace) -> list[Shape]:
     """A table that is to match a curve or a cloud is read as one. Two flat shapes are 2D."""
-    kind = options.kind or ("cloud" if options.data in ("landmarks", "cloud") else None)
+    kind = matching.table_kind(options)
     paths = options.source, options.target
     shapes = [read_shape(path, kind=kind, label=options.label) for path in paths]
     if kind is None and any(map(is_coordinate_table, paths)):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -65,9 +66,7 @@ def build_atlas(
     if rounds and large:
         # The far end of the order holds any misfits, and a pilot has no need of them.
         chosen = [order[k] for k in np.linspace(0, 0.9 * len(order), _PILOT).astype(int)]
-        failures = dict(cohort.failures)
-        pilot = frechet_mean(space, chosen, point, iterations=min(rounds, 3), tolerance=0.2)
-        point, cohort.failures = pilot.point, failures  # they get another try from the better template
+        point = frechet_mean(space, chosen, point, iterations=min(rounds, 3), tolerance=0.2).point
     frechet_mean(space, names, point, iterations=rounds, tolerance=0.1 if large else 0.05)
     return Atlas(space.matches, dict(cohort.failures), settings)
 
@@ -84,6 +83,12 @@ def pair_distances(shapes: Collection | Iterable[Item], **settings: Any) -> tupl
     key = ["pairs", settings, [fingerprint(shape, settings.get("patches")) for shape in read.values()]]
     work = partial(_row, list(read.values()), settings)
     rows = cohort.map(work, "Registering each to all", key, seconds=_seconds(cohort) * len(read))
+    for flag, what in (
+        ("loose", "have not converged, and are too short"),
+        ("mirrored", "meet a mirror image"),
+    ):
+        if count := sum(int(row[flag]) for row in rows.values()):
+            cohort.notes.append(f"{count} of {len(read) * (len(read) - 1)} registrations {what}.")
     kept = [k for k, name in enumerate(read) if name in rows]
     lengths = torch.from_numpy(np.stack([row["lengths"] for row in rows.values()])[:, kept])
     return list(rows), torch.stack([lengths, lengths.T]).nanmean(0).fill_diagonal_(0)
@@ -96,6 +101,7 @@ class _CohortSpace(LDDMM):
         super().__init__(sigma, **settings)
         self.cohort, self.round = cohort, 0
         self.matches: dict[str, Match] = {}
+        self._unreadable = dict(cohort.failures)
         self._starts: dict[str, Tensor] = {}
 
     def exp(self, x: Anchored, v: Tensor) -> Anchored:
@@ -104,9 +110,10 @@ class _CohortSpace(LDDMM):
 
     def log(self, x: Anchored, y: Any) -> Tensor:
         self.round += 1
+        self.cohort.failures = dict(self._unreadable)  # the rest get another try from the better template
         work = partial(_register, self.registrar(x).prepared())
         place = fingerprint(x.shape, self.settings.get("patches")), digest({"control": x.control})
-        starts = {name: [self._starts.get(name)] for name in y if name not in self.cohort.failures}
+        starts = {name: [self._starts.get(name)] for name in y}
         key = ["atlas", self.sigma, self.settings, place]
         found = self.cohort.map(work, f"Registering, round {self.round}", key, starts, _seconds(self.cohort))
         self.matches = {name: _unpacked(x, arrays) for name, arrays in found.items()}
@@ -141,15 +148,18 @@ def _fault(match: Match) -> str:
 
 
 def _row(targets: list[Shape], settings: dict[str, Any], source: Shape) -> Arrays:
-    registrar, lengths = Registrar(source, **settings), np.full(len(targets), np.nan)
+    registrar, lengths, usable = Registrar(source, **settings), np.full(len(targets), np.nan), []
     own = fingerprint(source, settings.get("patches"))
     for k, target in enumerate(targets):
-        try:
-            match = None if fingerprint(target, settings.get("patches")) == own else registrar(target)
-        except InputError:
+        if fingerprint(target, settings.get("patches")) == own:
+            lengths[k] = 0
             continue
-        lengths[k] = 0 if match is None else np.nan if _fault(match) else match.distance
-    return {"lengths": lengths}
+        with suppress(InputError):
+            if not _fault(match := registrar(target)):
+                lengths[k] = match.distance
+                usable.append(match)
+    loose, mirrored = sum(not m.converged for m in usable), sum(m.mirrored for m in usable)
+    return {"lengths": lengths, "loose": np.array(loose), "mirrored": np.array(mirrored)}
 
 
 def _cohort(shapes: Collection | Iterable[Item], settings: dict[str, Any]) -> Collection:

@@ -30,7 +30,7 @@ def minimise(
     def dot(a: Tensor, b: Tensor) -> float:
         return float(torch.dot(a.reshape(-1), b.reshape(-1)))
 
-    with torch.inference_mode(False), torch.enable_grad():
+    with torch.enable_grad():
         x = x.detach().clone().requires_grad_()
         value = function(x)
         (gradient,) = torch.autograd.grad(value, x)

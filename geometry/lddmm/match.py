@@ -17,8 +17,9 @@ ADVICE = {
     "converged": "",
     "folded": "The map folds space, or turns cells inside out. Raise `sigma` or `stiffness`.",
     "misfit": (
-        "The source could not be laid on the target. Check that they are the same kind of object, and whole. "
-        "Lower `sigma` for finer detail, or raise it for a large change of size or posture."
+        "The source could not be laid on the target. Check that they are the same kind of object, and whole, "
+        "and that the source has cells enough to bend. Lower `sigma` for finer detail, or raise it for a "
+        "large change of size or posture."
     ),
     "unfinished": "The fit was still improving. Raise `iterations`.",
     "mirrored": "The target fits the source's mirror image far better: is it from the other side? "

@@ -69,6 +69,7 @@ class Registrar:
             default `sigma` widens to suit them.
     """
 
+    @torch.inference_mode(False)
     def __init__(
         self,
         source: Shape | Array,
@@ -128,6 +129,7 @@ class Registrar:
     def _wide_solver(self) -> Solver:
         return self._solver_at(2)
 
+    @torch.inference_mode(False)
     def _solver_at(self, scale: float) -> Solver:
         sigma, finest = (scale * width / self._marks.radius for width in (self.sigma, self.data_sigma))
         control = self._control if scale == 1 else control_points(self._marks, sigma, may_widen=False)[0]
@@ -138,6 +140,7 @@ class Registrar:
         _ = self._solver
         return self
 
+    @torch.inference_mode(False)
     def __call__(
         self, target: Shape | Array, *, landmarks: Array | None = None, momenta: Array | None = None
     ) -> Match:
@@ -169,11 +172,12 @@ class Registrar:
         second = judged(solver.solve(goal, solver.reaching(wide.deform(solver.rest.control)).momenta))
         return min(match, second, key=lambda match: (match.status == "folded", match.error))
 
-    def aligned(self, target: Shape, *, landmarks: Array | None = None) -> Shape:
-        """The target in the source's frame, by the rigid alignment alone."""
-        rotation, centre, _ = self._pose(self._see(target, landmarks))
+    @torch.inference_mode(False)
+    def posed(self, target: Shape, *, landmarks: Array | None = None) -> tuple[Shape, bool]:
+        """The target in the source's frame, by the rigid alignment alone, and whether it is mirrored."""
+        rotation, centre, mirrored = self._pose(self._see(target, landmarks))
         points = (target.points.cpu().double() - centre) @ rotation.T + self._marks.centre
-        return target.with_points(points.to(target.points))
+        return target.with_points(points.to(target.points)), mirrored
 
     def _see(self, shape: Shape, landmarks: Array | None) -> Marks:
         if not 2 <= shape.dim <= 3:

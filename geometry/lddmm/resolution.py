@@ -26,7 +26,7 @@ def spread(points: np.ndarray, spacing: float, most: int = 10_000) -> tuple[np.n
     # Rounding, which changes with the unit, must not be what breaks the ties of a symmetric shape.
     bias = 1 + 1e-3 * np.random.default_rng(0).random(len(points))
     columns = np.ascontiguousarray(points.T)
-    gaps, chosen = np.full(len(points), np.inf), []
+    gaps, chosen = np.full(len(points), np.inf), list[np.intp]()
     farthest = np.argmax(np.square(columns).sum(0) * bias)
     while gaps[farthest] > spacing**2 and len(chosen) < most:
         chosen.append(farthest)

@@ -68,8 +68,8 @@ class Solver:
     def _terms(self, target: Marks, level: _Level) -> list[Term]:
         terms = []
         if target.patches:
-            shapes = (marks.seen_at(level.width) for marks in (self.source, target))
-            terms.append(varifold_term(*shapes, width=level.width, norm=level.norm))
+            a, b = (marks.seen_at(level.width) for marks in (self.source, target))
+            terms.append(varifold_term(a, b, level.width, level.norm))
         if len(target.landmarks):
             terms.append(landmark_term(*(marks.landmarks.to(self.dtype) for marks in (self.source, target))))
         return terms

@@ -55,7 +55,8 @@ class LDDMM:
 
     def inner(self, x: Anchored, u: Tensor, v: Tensor) -> Tensor:
         control = (x.control - x.control.mean(0)).double()
-        return (u * (gram(control, control, self.sigma) @ v.double())).sum((-2, -1)).to(v.dtype)
+        velocities = v.double().mT.contiguous() @ gram(control, control, self.sigma)  # one product for all
+        return (u.mT * velocities).sum((-2, -1)).to(v.dtype)
 
     def distance(self, x: Anchored, y: Shape | Anchored | Sequence[Shape | Anchored]) -> Tensor:
         v = self.log(x, y)

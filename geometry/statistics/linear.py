@@ -105,8 +105,9 @@ def permutation_test(
         alone += (chance >= bar).sum(0)
         greatest.append((chance * scales).max(1))
     beyond = permutations - np.searchsorted(np.sort(np.concatenate(greatest)), bar * scales)
-    p, *maps = ((1 + number) / (1 + permutations) for number in (overall, alone, beyond))
-    return LinearTest(design.fit(), float(p), design.statistic(seen * scales), *maps)
+    uncorrected, corrected = (1 + np.stack([alone, beyond])) / (1 + permutations)
+    p = (1 + overall) / (1 + permutations)
+    return LinearTest(design.fit(), p, design.statistic(seen * scales), uncorrected, corrected)
 
 
 class _Design:
@@ -115,21 +116,11 @@ class _Design:
     def __init__(
         self, x: ArrayLike, y: ArrayLike, nuisance: ArrayLike | None, subjects: Sequence[object] | None
     ) -> None:
-        self.shape = np.shape(y)[1:]
-        parts = [
-            np.asarray(part, float)
-            for part in (x, y, np.zeros((len(np.asarray(y)), 0)) if nuisance is None else nuisance)
-        ]
-        if (
-            len(
-                {part.shape[:1] for part in parts}
-                | {np.shape(parts[0] if subjects is None else subjects)[:1]}
-            )
-            > 1
-        ):
-            raise InputError(
-                "the covariates, the responses and the subjects must have a row for each observation"
-            )
+        parts = [np.atleast_1d(np.asarray(part, float)) for part in (x, y)]
+        count, self.shape = len(parts[1]), parts[1].shape[1:]
+        parts.append(np.zeros((count, 0)) if nuisance is None else np.atleast_1d(np.asarray(nuisance, float)))
+        if {*map(len, parts), count if subjects is None else len(subjects)} != {count}:
+            raise InputError("covariates, responses and subjects must have a row for each observation")
         if not all(np.isfinite(part).all() for part in parts):
             raise InputError("the covariates and the responses must be finite")
         x, y, z = (part.reshape(len(part), part[:1].size) for part in parts)

@@ -245,3 +245,13 @@ def test_stats_names_what_is_wrong_with_a_table(cohort, tmp_path, capsys, text, 
     (tmp_path / "t.csv").write_text(text)
     assert shapezoo("stats", cohort / "atlas", tmp_path / "t.csv", "--out", tmp_path / "out") == 1
     assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_a_mirrored_shape_is_flagged_in_a_matrix(tmp_path, capsys):
+    for k in range(3):
+        shape = outline(2 * k)
+        write_shape(
+            tmp_path / "in" / f"{k}.csv", shape.with_points(shape.points.flip(1)) if k == 2 else shape
+        )
+    assert shapezoo("distance", tmp_path / "in", "--metric", "varifold", "--out", tmp_path / "out") == 0
+    assert "look like mirror images" in capsys.readouterr().err

@@ -114,7 +114,8 @@ def test_patches_and_landmarks_are_matched_to_their_like():
 
 def test_a_domain_moves_with_its_boundary():
     source, target = square(), bent(square(11))
-    match = register(source, target, align=False)
+    with torch.inference_mode():  # as inside a trainer's prediction loop
+        match = register(source, bent(square(11)), align=False)
     assert match.converged and match.warped.cells is source.cells
     assert surface_distance(match.warped.boundary(), target.boundary()) < 0.01
 
