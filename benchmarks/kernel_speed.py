@@ -9,8 +9,10 @@ import subprocess
 import sys
 import time
 
+import keops_peer
 import torch
 from common import folder
+from lddmm import measure_register
 from varifold_speed import SIGMA, error, pair, seconds
 
 from shapezoo.geometry import Shape, gauss_sum, read_shape
@@ -39,8 +41,6 @@ def diameter(shape):
 
 def tutorial(*sizes):
     """A momentum at every vertex. KeOps compiles its formulas on the smallest pair, and is timed once."""
-    import keops_peer
-
     print("| Faces | shapezoo, ms | KeOps, s | Ratio | Value differs by | Gradient differs by |")
     print("|---" * 6 + "|")
     for faces in (132, *map(int, sizes or (1320, 3304, 13218))):
@@ -61,6 +61,9 @@ def tutorial(*sizes):
         if faces > 132:
             row = f"{faces:,} | {1e3 * fast:.0f} | {slow:.3g} | {slow / fast:,.0f}×"
             print(f"| {row} | {errors[0]:.0e} | {errors[1]:.0e} |", flush=True)
+    if faces == 13218:
+        fit = measure_register(faces)
+        print(f"\nregister: {fit}; {fit['seconds'] / slow:.3f} of one KeOps evaluation")
 
 
 def fine_pair(faces):

@@ -15,7 +15,7 @@ from ..geometry import Shape
 from ..geometry.batch import Atoms
 from .descriptors import descriptors, sizes
 from .model import Model
-from .networks.autoencoder import AutoencoderNetwork
+from .networks.autoencoder import TemplateNetwork
 
 _MOST = 4000  # training shapes: kernel machines are quadratic in them
 Fold = tuple[np.ndarray, np.ndarray]
@@ -41,7 +41,7 @@ def baselines(
     They learn from the rows `train`. Descriptor and settings are chosen on `folds`, pairs of rows to learn
     from and to judge on.
     """
-    if isinstance(model.network, AutoencoderNetwork):
+    if isinstance(model.network, TemplateNetwork):
         return {"mean shape": _mean_shape(model, model.network, examples, train, test)}
     best = classical(examples, model.network.intake.kind, folds, train, test)
     by_size = tuned("size", sizes(examples.atoms), examples.targets, folds, train, test)
@@ -112,7 +112,7 @@ def _learners(
 
 
 def _mean_shape(
-    model: Model, network: AutoencoderNetwork, examples: Examples, train: np.ndarray, test: np.ndarray
+    model: Model, network: TemplateNetwork, examples: Examples, train: np.ndarray, test: np.ndarray
 ) -> list[Any]:
     """The mean of the training shapes in correspondence, with each test shape's own place, size and pose."""
     codes = model.embed(examples.shape(row) for row in train[:: -(-len(train) // 512)])

@@ -1,6 +1,6 @@
 """For wide kernels in 2D and 3D: spread the columns on a grid, smooth it axis by axis, read it at the rows.
 
-This is smooth particle-mesh summation (Essmann et al., 1995). It amounts to another smooth, symmetric and
+This is particle-mesh summation with splines. It amounts to another smooth, symmetric and
 positive kernel within about 1e-6 of the Gaussian, and its moments are that kernel's exact derivatives. The
 nodes are multiples of the spacing, so this kernel does not shift as the points move.
 """
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from ._stencils import TAPS, gatherer, node_channels, spreader
+from .backends import matmul_dtype
 from .problem import Problem, Reduced
 from .threads import on_threads
 
@@ -32,9 +33,8 @@ class Grid(NamedTuple):
 
 def covering(box: np.ndarray, sigma: float) -> Grid:
     # Under a kernel as wide as the shapes only their fine moments differ, and more nodes cost nothing.
-    low, high = box.tolist()
-    fineness = 3 if max(map(float.__sub__, high, low)) > 1.5 * sigma else 6
-    low, high = ([math.floor(value * (fineness / sigma)) for value in corner] for corner in (low, high))
+    fineness = 3 if (box[1] - box[0]).max() > 1.5 * sigma else 6
+    low, high = ([math.floor(value * (fineness / sigma)) for value in corner] for corner in box.tolist())
     return Grid(fineness, tuple(map(float, low)), tuple(b - a + TAPS for a, b in zip(low, high, strict=True)))
 
 
@@ -88,13 +88,14 @@ def _share_out(work: Callable[[int], None], tasks: range) -> None:
 
 def _smoothed(nodes: Tensor, grid: Grid) -> Tensor:
     channels = nodes.numel() // math.prod(grid.shape)
+    nodes = nodes.to(matmul_dtype(nodes.dtype, nodes.device))
     with torch.autocast("cpu", enabled=False):
         for size in grid.shape:  # each product also moves the first axis to the end
-            nodes = nodes.view(size, -1).T @ _smoother(size, grid.fineness)
-    return nodes.view(channels, -1).T.contiguous().view(-1)
+            nodes = nodes.view(size, -1).T @ _smoother(size, grid.fineness).to(nodes)
+    return nodes.view(channels, -1).T.contiguous().view(-1).float()
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def _smoother(size: int, fineness: int) -> Tensor:
     """The Toeplitz matrix of the Gaussian, less the blur that the splines add on the way in and out."""
     angles = (np.arange(256) + 0.5) * math.pi / 256

@@ -21,6 +21,7 @@ from .ragged import LARGE, runs
 Method = Literal["numba", "near", "grid", "divide"]
 
 _BLOCK = 16  # sigmas: rows that fit a cube of this side are not divided further
+_MOST_NODES = 1024  # along one axis, whose smoothing is a dense matrix
 _MOST_VALUES = 1 << 25  # on a grid, of which four copies exist at the peak
 
 
@@ -95,7 +96,7 @@ def _cheapest(problems: Sequence[Problem], box: np.ndarray | None, pairs: float 
     if dim in (2, 3) and width <= MOST_CHANNELS:
         shape = _grid.covering(box, sigma).shape
         of_points = 2e5 + (rows + columns) * (width + 1) * (40 if dim == 3 else 12)
-        if (values := math.prod(shape) * width) <= _MOST_VALUES:
+        if (values := math.prod(shape) * width) <= _MOST_VALUES and max(shape) <= _MOST_NODES:
             costs["grid"] = of_points + values * (4 + 0.04 * sum(shape))
     if costs.get("grid", math.inf) >= 2 * of_points:
         x = problem.x.numpy()

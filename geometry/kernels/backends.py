@@ -57,11 +57,14 @@ def _is_offered(name: str, device: torch.device) -> bool:
 
 
 def matmul_dtype(dtype: torch.dtype, device: torch.device) -> torch.dtype:
-    """A dtype whose matrix products keep the digits of `dtype`, which float32 does not under TF32."""
-    if device.type != "cuda":
+    """A dtype whose matrix products keep the digits of `dtype`, which float32 does not under TF32 or bf16."""
+    if device.type not in ("cpu", "cuda"):
         return dtype
-    matmul = torch.backends.cuda.matmul
-    rounded = matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32
+    matmul = getattr(torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn, "matmul", None)
+    if matmul is not None and hasattr(matmul, "fp32_precision"):
+        rounded = matmul.fp32_precision in ("tf32", "bf16")
+    else:
+        rounded = torch.get_float32_matmul_precision() != "highest"
     return torch.float64 if rounded else dtype
 
 

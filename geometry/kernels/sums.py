@@ -38,7 +38,8 @@ def gauss_sum(
         sigma: The width of the kernel. A tensor may require a gradient.
         x_sizes: For a ragged batch, the number of rows of `x` in each item. Items do not interact.
         y_sizes: The same for `y` and `b`.
-        backend: "numba", "triton", "keops" or "dense"; "auto" takes the fastest for the device.
+        backend: "numba", "triton", "keops" or "dense"; "auto" takes the fastest for the device. On the
+            CPU it sums large float32 inputs in linear time, to about 1e-6 of the largest sums.
 
     Returns:
         N×E sums (N if `b` is a vector), in the inputs' dtype. Half precision is summed in float32.

@@ -20,10 +20,8 @@ from .poses import distances
 from .varigrad import TemplateReader
 
 
-class AutoencoderNetwork(Network):
-    """See `models.VariGradAutoencoder` for the arguments. The outputs are B×V×D points, at radius 1."""
-
-    name = "varigrad-autoencoder"
+class TemplateNetwork(Network):
+    """All but how a code moves the template. The outputs are B×V×D points, at radius 1."""
 
     def __init__(self, intake: Intake, outputs: int, **args: Any) -> None:
         super().__init__(intake, outputs, **args)
@@ -68,7 +66,7 @@ class AutoencoderNetwork(Network):
             atoms = atoms.thinned(self.args["atoms"]).warped(self.intake.kind, noise, bend=noise)
         return View.of(atoms, frames(atoms, self.args["pose"]))
 
-    def _nearest_frame(self, view: View) -> View:
+    def nearest_frame(self, view: View) -> View:
         """Points cannot be averaged over frames, so take the one that best matches the template."""
         size, count = view.extra.shape[:2]
         if count == 1:
@@ -81,15 +79,15 @@ class AutoencoderNetwork(Network):
         return view._replace(extra=view.extra.take_along_dim(best[:, None, None, None], 1))
 
     def embed(self, view: View) -> Tensor:
-        return self.code(self.reader(self._nearest_frame(view))[:, 0])
+        return self.code(self.reader(self.nearest_frame(view))[:, 0])
+
+    def coefficients(self, embeddings: Tensor) -> Tensor:
+        """B×modes×D, in float32. They start at 0."""
+        return self.moves(embeddings + self.bend(embeddings)).unflatten(1, (-1, self.intake.dim)).float()
 
     def deformed(self, embeddings: Tensor) -> Tensor:
         """The template's points for each code, in the template's own frame."""
-        moves = self.moves(embeddings + self.bend(embeddings)).unflatten(1, (-1, self.intake.dim))
-        with torch.autocast(moves.device.type, enabled=False):
-            # Finer modes move less, as they do between real shapes.
-            amplitudes = 0.1 / (4 + torch.arange(moves.shape[1], device=moves.device)) ** 0.5
-            return self.reader.points + (self.reader.modes * amplitudes) @ moves.float()
+        raise NotImplementedError
 
     def decode(self, embeddings: Tensor, view: View) -> Tensor:
         return self.posed(self.deformed(embeddings), view)
@@ -97,10 +95,10 @@ class AutoencoderNetwork(Network):
     def posed(self, points: Tensor, view: View) -> Tensor:
         """From the template's frame to each shape's."""
         with torch.autocast(points.device.type, enabled=False):
-            return points @ self._nearest_frame(view).extra[:, 0].mT
+            return points @ self.nearest_frame(view).extra[:, 0].mT
 
     def forward(self, view: View) -> Tensor:
-        return super().forward(self._nearest_frame(view))
+        return super().forward(self.nearest_frame(view))
 
     def mismatch(self, points: Tensor, view: View, sigmas: list[float]) -> Tensor:
         """The Binet varifold loss of each reconstruction, each width weighted to about the squared offset."""
@@ -111,16 +109,29 @@ class AutoencoderNetwork(Network):
         total = sum(sigma ** (2 - order) * squared_distance(mu, nu, [sigma]) for sigma in sigmas)
         return torch.as_tensor(total).float() / mass[:, 0]
 
+    def template(self) -> Shape:
+        cells = self.reader.cells.cpu()
+        return Shape(self.reader.points.cpu(), cells if cells.shape[1] > 1 else None)
+
+
+class AutoencoderNetwork(TemplateNetwork):
+    """See `models.VariGradAutoencoder` for the arguments."""
+
+    name = "varigrad-autoencoder"
+
+    def deformed(self, embeddings: Tensor) -> Tensor:
+        moves = self.coefficients(embeddings)
+        with torch.autocast(moves.device.type, enabled=False):
+            # Finer modes move less, as they do between real shapes.
+            amplitudes = 0.1 / (4 + torch.arange(moves.shape[1], device=moves.device)) ** 0.5
+            return self.reader.points + (self.reader.modes * amplitudes) @ moves
+
     def losses(self, points: Tensor, view: View) -> Tensor:
         """The mismatch, plus a membrane energy that keeps vertices from sliding or folding to no purpose."""
         with torch.autocast(points.device.type, enabled=False):
             start, end = self.reader.edges[:, : self.reader.edges.shape[1] // 2]
             rest = self.reader.points[end] - self.reader.points[start]
             sides = points.index_select(1, end) - points.index_select(1, start)
-            strain = sides @ self._nearest_frame(view).extra[:, 0] - rest
+            strain = sides @ self.nearest_frame(view).extra[:, 0] - rest
             membrane = strain.square().sum((1, 2)) / rest.square().sum()
             return self.mismatch(points, view, self.args["loss_sigmas"]) + self.args["stiffness"] * membrane
-
-    def template(self) -> Shape:
-        cells = self.reader.cells.cpu()
-        return Shape(self.reader.points.cpu(), cells if cells.shape[1] > 1 else None)

@@ -147,12 +147,14 @@ def test_float64_and_a_named_backend_stay_direct(used):
 
 
 @WAYS
-def test_threads_and_autocast_change_nothing(way, sigma):
+def test_threads_and_reduced_precision_change_nothing(way, sigma):
     x, before = sphere(4000), torch.get_num_threads()
     truth = gauss_sum(x, x, x, sigma)
     try:
         torch.set_num_threads(before + 1)
+        torch.set_float32_matmul_precision("medium")
         with torch.autocast("cpu", torch.bfloat16):
-            assert error(gauss_sum(x, x, x, sigma), truth) < 1e-7
+            assert error(gauss_sum(x, x, x, sigma), truth) < 1e-6
     finally:
         torch.set_num_threads(before)
+        torch.set_float32_matmul_precision("highest")

@@ -1,0 +1,5 @@
+model:
+  class_path: shapezoo.models.LDDMMNet
+data:
+  name: hippocampus
+  batch_size: 8
