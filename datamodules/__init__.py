@@ -1,5 +1,22 @@
-"""Users' folders and tables, and the public data sets, as Lightning data modules."""
+"""Users' folders and tables, and the public data sets, as Lightning data modules.
 
-from .shapes import ShapeData
+They are imported at first use, so that the readers beside them do not wait for Lightning.
+"""
 
-__all__ = ["ShapeData"]
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .fields import FieldData
+    from .shapes import ShapeData
+    from .tables import TableData
+
+_HOMES = {"FieldData": ".fields", "ShapeData": ".shapes", "TableData": ".tables"}
+
+__all__ = ["FieldData", "ShapeData", "TableData"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
@@ -91,9 +92,9 @@ class CaseData(LightningDataModule):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._epoch = state["epoch"]
 
-    def epoch(self) -> np.ndarray:
-        """The rows that one epoch of training goes through."""
-        return self.parts["train"]
+    def batches(self, ranks: int) -> int:
+        """In an epoch of training, for each process."""
+        return math.ceil(len(self.parts["train"]) / (self.batch_size * ranks))
 
     def train_dataloader(self) -> DataLoader:
         return self._loader("train")
@@ -105,7 +106,7 @@ class CaseData(LightningDataModule):
         return self._loader("test")
 
     def _loader(self, part: str) -> DataLoader:
-        rows: Any = self.epoch() if part == "train" else self.parts[part]
+        rows: Any = self.parts[part]
         if not len(rows):
             raise InputError(f"the data has no {part} part")
         ranks, rank = (self.trainer.world_size, self.trainer.global_rank) if self.trainer else (1, 0)

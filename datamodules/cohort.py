@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from torch import Tensor
 
 from ..geometry import BadFiles, InputError, Shape
 from ..geometry.batch import Atoms
 from ..geometry.intake import Intake, form
+from ..geometry.measurements import Quantity
 
-TaskName = Literal["classify", "regress", "deform"]
+TaskName = Literal["classify", "regress", "deform", "manifold"]
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,19 @@ class Targets:
     Attributes:
         task: "deform" has no targets but the shapes themselves.
         names: Of the classes, or of the quantities to regress.
-        values: N class numbers, or N×K quantities (K = 0 for "deform").
+        values: N class numbers, or N×K quantities (K = 0 for "deform"), or N flattened points.
+        quantity: For "manifold", what the points are.
     """
 
     task: TaskName
     names: list[str]
     values: np.ndarray
+    quantity: Quantity | None = None
+
+    @classmethod
+    def points(cls, quantity: Quantity, points: Tensor) -> Targets:
+        names = list(map(str, range(quantity.manifold().free)))
+        return cls("manifold", names, points.flatten(1).numpy(), quantity)
 
     @classmethod
     def none(cls, count: int) -> Targets:

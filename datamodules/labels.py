@@ -8,7 +8,11 @@ import numpy as np
 from ..geometry import InputError
 from ..geometry.files import Table
 from ..geometry.files.grid import is_number
+from ..geometry.measurements import as_data_flags, quantity_of
+from ..geometry.measurements.sheet import Sheet
 from .cohort import Targets, TaskName
+
+Conventions = tuple[str | None, str | None, str | None]  # the manifold, the unit of angles, and the order
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
@@ -26,8 +30,21 @@ def guess_task(labels: Sequence[str]) -> TaskName:
     return "classify" if repeated and (counted or len(distinct) <= 5) else "regress"
 
 
-def read_targets(table: Table, columns: list[str], rows: list[int], task: TaskName | None) -> Targets:
+def read_targets(
+    table: Table,
+    columns: list[str],
+    rows: list[int],
+    task: TaskName | None,
+    conventions: Conventions = (None, None, None),
+) -> Targets:
     """The targets in these rows of these columns."""
+    if task == "manifold":
+        sheet = Sheet.of(table).take(rows)
+        try:
+            quantity = quantity_of(sheet, columns, *conventions)
+        except InputError as error:
+            raise InputError(as_data_flags(str(error))) from None
+        return Targets.points(quantity, quantity.read(sheet))
     labels = np.array(table.text(columns[0]), object)[rows].tolist()
     task = task or (guess_task(labels) if len(columns) == 1 else "regress")
     if task == "classify":

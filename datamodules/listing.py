@@ -9,7 +9,7 @@ from pathlib import Path
 from ..geometry import InputError, read_table
 from ..geometry.folders import is_label_table, shape_files
 from .cohort import Targets, TaskName
-from .labels import SPLITS, read_targets, split_name
+from .labels import SPLITS, Conventions, read_targets, split_name
 
 
 @dataclass
@@ -24,7 +24,9 @@ class Listing:
     notes: list[str] = field(default_factory=list)
 
 
-def list_folder(root: Path, columns: list[str], task: TaskName | None) -> Listing:
+def list_folder(
+    root: Path, columns: list[str], task: TaskName | None, conventions: Conventions = (None, None, None)
+) -> Listing:
     """From the folder's `labels.csv`; failing that from its subfolders, one for each class."""
     if not root.is_dir():
         raise InputError(f"{root}: no such folder")
@@ -37,7 +39,7 @@ def list_folder(root: Path, columns: list[str], task: TaskName | None) -> Listin
     if not files:
         raise InputError(f"{root}: there are no shape files in it")
     if tables:
-        return _from_table(root, tables[0], files, columns, task)
+        return from_table(root, tables[0], files, columns, task, conventions)
     return _from_subfolders(root, files, columns, task)
 
 
@@ -53,7 +55,7 @@ def _from_subfolders(root: Path, files: list[Path], columns: list[str], task: Ta
     classes = {path: parts[0] for path, parts in folders.items() if parts}
     if task == "deform" or (task is None and not classes):
         paths, targets = list(folders), Targets.none(len(folders))
-    elif task == "regress" or not classes or columns != ["label"]:
+    elif task in ("regress", "manifold") or not classes or columns != ["label"]:
         raise InputError(f"{root}: there is no labels.csv, with the columns file and {', '.join(columns)}")
     else:
         paths, targets = list(classes), Targets.classes(list(classes.values()))
@@ -61,14 +63,19 @@ def _from_subfolders(root: Path, files: list[Path], columns: list[str], task: Ta
     return Listing(paths, targets, splits=[splits[path] for path in paths] if splits else None, notes=notes)
 
 
-def _from_table(
-    root: Path, path: Path, files: list[Path], columns: list[str], task: TaskName | None
+def from_table(
+    root: Path,
+    path: Path,
+    files: list[Path],
+    columns: list[str],
+    task: TaskName | None,
+    conventions: Conventions = (None, None, None),
 ) -> Listing:
     table = read_table(path, expect=["file", *columns, "group", "split"])
     names = table.text("file")
     labels = [table.text(column) for column in ([] if task == "deform" else columns)]
     splits = table.text("split") if "split" in table and any(table.text("split")) else None
-    listing, finder = Listing([], splits=None if splits is None else []), _Finder(root, files)
+    listing, finder = Listing([], splits=None if splits is None else []), Finder(root, files)
     rows: dict[Path, int] = {}
     for row, (name, line) in enumerate(zip(names, table.lines, strict=True)):
         if not all(column[row] for column in labels):
@@ -86,19 +93,21 @@ def _from_table(
     listing.paths = list(rows)
     listing.notes = _left_out(len(set(files) - set(rows)), f"with no label in {path.name}")
     if "group" in table:
-        listing.groups = [_fold(group) for group in map(table.text("group").__getitem__, rows.values())]
+        listing.groups = [folded(group) for group in map(table.text("group").__getitem__, rows.values())]
     try:
         if not rows:
             raise InputError("no row has both a file and a label")
         kept = list(rows.values())
-        listing.targets = read_targets(table, columns, kept, task) if labels else Targets.none(len(rows))
+        listing.targets = (
+            read_targets(table, columns, kept, task, conventions) if labels else Targets.none(len(rows))
+        )
         listing.notes += _lookalikes(listing.targets)
     except InputError as error:
         listing.faults[str(path)] = str(error).removeprefix(f"{path}: ")
     return listing
 
 
-class _Finder:
+class Finder:
     """From a name as typed in a table to the one file that it can mean."""
 
     def __init__(self, root: Path, files: list[Path]) -> None:
@@ -107,13 +116,13 @@ class _Finder:
         for path in files:
             for name in (path.relative_to(root).as_posix(), path.name):
                 for short in (name, name.rpartition(".")[0], name.removesuffix(".nii.gz")):
-                    self.loosely[_fold(short)].add(path)
+                    self.loosely[folded(short)].add(path)
 
     def find(self, name: str) -> Path:
         name = name.replace("\\", "/")
         if os.path.isfile(self.root / name):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
             return self.root / name
-        found = sorted(self.loosely[_fold(name)])
+        found = sorted(self.loosely[folded(name)])
         if len(found) > 1:
             raise InputError(f"it could mean {' or '.join(str(p.relative_to(self.root)) for p in found)}")
         if not found:
@@ -121,14 +130,14 @@ class _Finder:
         return found[0]
 
 
-def _fold(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def _lookalikes(targets: Targets) -> list[str]:
     """Labels that differ only in case may be a slip, or genotypes such as Aa and aa. So they stay apart."""
-    counts = Counter(map(_fold, targets.names))
-    alike = [repr(name) for name in targets.names if counts[_fold(name)] > 1]
+    counts = Counter(map(folded, targets.names))
+    alike = [repr(name) for name in targets.names if counts[folded(name)] > 1]
     return [f"These differ only in letter case, and are learned apart: {', '.join(alike)}."] if alike else []
 
 

@@ -11,7 +11,7 @@ from ..geometry.files.grid import fold, is_number
 from ..geometry.folders import shape_files
 from .cohort import Targets
 from .labels import SPLITS
-from .listing import Listing, _from_table
+from .listing import Listing, from_table
 
 _NAMES = ("labels", "parameters", "params", "cases")
 _BOOKKEEPING = re.compile(r"|file|group|split|id|index|case|run|unnamed:0")
@@ -52,7 +52,7 @@ def list_cases(root: Path, table: Path | None, columns: list[str] | None) -> Lis
         for name in found.columns:
             if not _BOOKKEEPING.fullmatch(fold(name)) and (cells := list(filter(None, found.text(name)))):
                 (columns if 2 * sum(map(is_number, cells)) > len(cells) else unused).append(name)
-    listing = _from_table(root, table, files, columns, "regress" if columns else "deform")
+    listing = from_table(root, table, files, columns, "regress" if columns else "deform")
     listing.notes = [note.replace("no label", "no row, or a blank parameter,") for note in listing.notes]
     listing.notes += [f"Not numbers, and so not used as parameters: {', '.join(unused)}."] * bool(unused)
     return listing
@@ -60,7 +60,7 @@ def list_cases(root: Path, table: Path | None, columns: list[str] | None) -> Lis
 
 def read_parameters(table: Path, root: Path, columns: list[str]) -> dict[Path, np.ndarray]:
     """By resolved path, for those of the table's rows that name a mesh under `root`."""
-    listing = _from_table(root, table, mesh_files(root), columns, "regress")
+    listing = from_table(root, table, mesh_files(root), columns, "regress")
     if listing.targets is None:
         raise InputError(f"{table}: {listing.faults[str(table)]}")
     return dict(zip(map(Path.resolve, listing.paths), listing.targets.values, strict=True))

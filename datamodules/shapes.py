@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 
 from ..geometry import InputError, Shape
 from ..geometry.files import TableKind
+from ..geometry.manifolds import Manifold
+from ..geometry.measurements.naming import quantity_for
 from .base import CaseData
 from .cohort import Cohort, Targets, TaskName
 from .folder import read_folder
@@ -30,7 +32,8 @@ class ShapeData(CaseData):
         root: A folder of shape files with a labels.csv, or with one subfolder for each class.
         name: A public set instead: digits, cells, coca, passiflora, hippocampus or ventricles.
         target: The column to learn, or several to regress.
-        task: What to do with it. By default, measurements are regressed and all else is classified.
+        task: What to do with it. By default, measurements are regressed and all else is classified. With
+            "manifold" the columns are one direction, rotation, tensor or set of landmarks.
         kind: What the coordinate tables hold. By default, what most of them look like.
         label: The value or values to take from masks. By default, all but the background.
         val_share: The share of the training shapes that is held out to choose the best weights.
@@ -38,6 +41,9 @@ class ShapeData(CaseData):
         batch_size: Shapes in a step, for each process.
         num_workers: DataLoader workers. The atoms are in memory, so 0 is usually fastest.
         seed: Of the split and of the order of the batches.
+        manifold: For that task, what the columns are, where their names do not settle it.
+        angles: Their unit, likewise.
+        order: Of their components, likewise.
     """
 
     def __init__(
@@ -53,9 +59,13 @@ class ShapeData(CaseData):
         batch_size: int = 32,
         num_workers: int = 0,
         seed: int = 0,
+        manifold: str | None = None,
+        angles: Literal["degrees", "radians"] | None = None,
+        order: str | None = None,
     ) -> None:
         super().__init__(val_share, test_share, batch_size, num_workers, seed)
         self.root, self.name, self.task, self.kind = root, name, task, kind
+        self.conventions = manifold, angles, order
         self.target = [target] if isinstance(target, str) else list(target)
         self.label = [label] if isinstance(label, int) else label
 
@@ -66,12 +76,16 @@ class ShapeData(CaseData):
         labels: ArrayLike | None = None,
         groups: Sequence[object] | None = None,
         splits: Sequence[str] | None = None,
+        space: Manifold | None = None,
         **options: Any,
     ) -> ShapeData:
-        """From shapes in memory. Floating-point labels are regressed, and others are classes."""
+        """From shapes in memory. Floating-point labels are regressed, and others are classes, unless they
+        are points of a `space`."""
         data, values = cls(**options), np.asarray(labels)
         if labels is None or data.task == "deform":
             targets = Targets.none(len(shapes))
+        elif space is not None:
+            targets = Targets.points(quantity_for(space, "prediction"), space.checked(values.astype(float)))
         elif data.task == "regress" or (data.task is None and values.dtype.kind == "f"):
             values = values.astype(float).reshape(len(values), -1)
             if not np.isfinite(values).all():
@@ -91,7 +105,9 @@ class ShapeData(CaseData):
         if self.name is not None:
             return load_public(self.name, self.target, self.task, self.label)
         root = Path(str(self.root)).expanduser()
-        return read_folder(root, list_folder(root, self.target, self.task), self.kind, self.label)
+        return read_folder(
+            root, list_folder(root, self.target, self.task, self.conventions), self.kind, self.label
+        )
 
     def judge_with(self, names: list[str], seen: dict[str, str], groups: dict[str, str]) -> None:
         cohort, targets = self.cohort, self.cohort.targets

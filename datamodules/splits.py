@@ -50,7 +50,7 @@ def split(cohort: Cases, val: float, test: float, seed: int) -> dict[str, np.nda
         hold_out("val", val)
     if "val" not in parts or "train" not in parts:
         raise InputError(
-            f"too few shapes to both train and validate: {len(parts)} in {len(set(groups))} groups, of which "
+            f"too few cases to both train and validate: {len(parts)} in {len(set(groups))} groups, of which "
             f"{np.sum(parts == 'test')} are for testing. Some class needs two groups besides those"
         )
     return {name: np.flatnonzero(parts == name) for name in ("train", "val", "test")}
@@ -83,6 +83,13 @@ def tuning_folds(
     if len(parts["val"]) >= 120 or min(len(set(groups)), np.bincount(strata).max()) < 3:
         return [(parts["train"], parts["val"])]
     return [(np.delete(rows, held), rows[held]) for held in _k_fold(strata, groups, 3, seed) if len(held)]
+
+
+def interleaved(cohort: Cases, rows: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
+    """A fold for each of the rows. Whole groups take turns in the order of their places."""
+    group = np.unique(_groups(cohort)[rows], return_inverse=True)[1]
+    centres = np.bincount(group, places) / np.bincount(group)
+    return centres.argsort(kind="stable").argsort()[group] % count
 
 
 def _k_fold(strata: np.ndarray, groups: np.ndarray, count: int, seed: int) -> list[np.ndarray]:

@@ -18,7 +18,9 @@ def shape_files(root: Path) -> list[Path]:
     found, seen = [], set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = Path(folder).resolve()
-        if real in seen or (Path(folder) != root and {"config.yaml", "model.json"} & set(names)):
+        if real in seen or (
+            Path(folder) != root and {"config.yaml", "model.json", "shapezoo.json"} & set(names)
+        ):
             subfolders.clear()
             continue
         seen.add(real)

@@ -32,11 +32,13 @@ class ZooModule(LightningModule):
 
     Attributes:
         model: The model in training. `export` gives the best one.
+        validations: In a fit, unless the user says how often.
         judged: By row of the cohort, the cases of the last validation or test.
     """
 
     network: ClassVar[Any]
     tasks: ClassVar[tuple[str, ...]]
+    validations: ClassVar[float] = 16
     model: Any
 
     def __init__(self) -> None:

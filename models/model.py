@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +18,9 @@ from .networks.base import Network
 from .novelty import Novelty
 from .tasks import Classify, Task
 from .trained import Trained
+
+if TYPE_CHECKING:
+    from ..geometry.lddmm import Flow, Match
 
 Input = Shape | str | os.PathLike[str] | np.ndarray | Tensor
 Inputs = Input | Iterable[Input]
@@ -93,6 +96,23 @@ class Model(Trained):
         )[1]
         near = near.reshape(len(places), -1)
         return torch.from_numpy(shares[near].sum(1) / view.weights[0].cpu().numpy()[near].sum(1))
+
+    def flow(self, shape: Input) -> tuple[Shape, "Flow"]:
+        """Of an lddmm-net: its template at the shape's place, size and pose, and the flow to the prediction."""
+        if not hasattr(self.network, "placed_flow"):
+            raise InputError(f"{self.network.name} predicts no flow; lddmm-net does")
+        atoms = Atoms.stack([self.sample(shape)])
+        with torch.no_grad():
+            return self.network.placed_flow(self._view(atoms), atoms)
+
+    def register(self, shape: Input, **settings: Any) -> "Match":
+        """`geometry.lddmm.register` from the template to the shape, with `flow` as its warm start."""
+        from ..geometry.lddmm import register
+
+        shape = self.shape(shape)
+        template, flow = self.flow(shape)
+        start = {"control": flow.control, "sigma": flow.sigma, "momenta": flow.momenta, "align": False}
+        return register(template, shape, **start | settings)
 
     @property
     def classes(self) -> list[str]:

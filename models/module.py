@@ -52,7 +52,7 @@ class ShapeModule(ZooModule):
                 f"{self.network.name} needs labels: a labels.csv, or one subfolder for each class"
             )
         targets = torch.from_numpy(cohort.targets.values)[rows]
-        task = resolve(TASKS[name]).from_targets(cohort.targets.names, targets)
+        task = resolve(TASKS[name]).from_targets(cohort.targets, targets)
         training = Training(
             cohort.intake, cohort.atoms.select(rows), targets, lambda k: cohort.shape(int(rows[k]))
         )

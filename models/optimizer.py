@@ -8,6 +8,8 @@ from torch import Tensor
 
 
 class _Preconditioned(torch.optim.Optimizer):
+    """A group may hold a "scale": the sizes that its weights are expected to have, relative to each other."""
+
     def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
 
@@ -21,7 +23,12 @@ class _Preconditioned(torch.optim.Optimizer):
         for group in self.param_groups:
             for weight in group["params"]:
                 if weight.grad is not None:
-                    step = self.direction(weight.grad, self.state[weight])
+                    state, scale = self.state[weight], group.get("scale")
+                    step = (
+                        self.direction(weight.grad, state)
+                        if scale is None
+                        else scale * self.direction(scale * weight.grad, state)
+                    )
                     weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(step, alpha=group["lr"])
         return loss
 

@@ -28,7 +28,8 @@ class Task:
     makes_shapes: ClassVar[bool] = False
 
     @classmethod
-    def from_targets(cls, names: list[str], targets: Tensor) -> Self:
+    def from_targets(cls, targets: Any, values: Tensor) -> Self:
+        """From a cohort's `Targets`, and their values in the training rows."""
         raise NotImplementedError
 
     @property
@@ -84,12 +85,12 @@ class Classify(Task):
     headline = "accuracy"
 
     @classmethod
-    def from_targets(cls, names: list[str], targets: Tensor) -> Self:
-        if len(targets.unique()) < 2:
+    def from_targets(cls, targets: Any, values: Tensor) -> Self:
+        if len(values.unique()) < 2:
             raise InputError(
-                f"there is nothing to learn: every training shape has the label {names[targets[0]]!r}"
+                f"there is nothing to learn: every training shape has the label {targets.names[values[0]]!r}"
             )
-        return cls(names)
+        return cls(targets.names)
 
     @property
     def names(self) -> list[str]:
@@ -141,9 +142,9 @@ class Regress(Task):
     headline = "r2"
 
     @classmethod
-    def from_targets(cls, names: list[str], targets: Tensor) -> Self:
-        deviations, means = torch.std_mean(targets, 0, correction=0)
-        return cls(names, means.tolist(), [deviation or 1.0 for deviation in deviations.tolist()])
+    def from_targets(cls, targets: Any, values: Tensor) -> Self:
+        deviations, means = torch.std_mean(values, 0, correction=0)
+        return cls(targets.names, means.tolist(), [deviation or 1.0 for deviation in deviations.tolist()])
 
     @property
     def names(self) -> list[str]:
@@ -207,7 +208,7 @@ class Deform(Task):
         return "deform a template to each shape"
 
     @classmethod
-    def from_targets(cls, names: list[str], targets: Tensor) -> Self:
+    def from_targets(cls, targets: Any, values: Tensor) -> Self:
         return cls()
 
     def losses(self, network: Any, outputs: Tensor, view: Any, targets: Tensor) -> Tensor:

@@ -78,4 +78,14 @@ def _deform(outcome: Outcome) -> dict[str, Figure]:
     return {"Reconstructions, from the best to the worst": figure}
 
 
-BY_TASK = {"classify": _classify, "regress": _regress, "deform": _deform}
+def _locate(outcome: Outcome) -> dict[str, Figure]:
+    errors, worst = outcome.model.task.errors(outcome.predictions, outcome.truths), _worst(outcome)[:12]
+    figure = Figure(figsize=(5, 2.8), layout="constrained")
+    figure.add_subplot(xlabel="distance from the truth", ylabel="shapes").hist(errors, 30, color=BLUE)
+    gallery, panels = grid([f"{outcome.names[k]}\n{errors[k]:.3g}" for k in worst])
+    for axes, k in zip(panels, worst, strict=True):
+        draw(axes, outcome.shape(k), ORANGE)
+    return {"Errors": figure, "Worst mistakes, with their distances": gallery}
+
+
+BY_TASK = {"manifold": _locate, "classify": _classify, "regress": _regress, "deform": _deform}

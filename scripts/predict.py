@@ -24,7 +24,13 @@ def run(command: str, argv: list[str]) -> None:
     parser.add_argument(
         "--format",
         choices=["ply", "vtp", "vtk", "vtu", "obj", "off", "stl"],
-        help="of the shapes that are written (default: ply)",
+        help="of the shapes that are written (default: ply, or a mesh's own)",
+    )
+    parser.add_argument(
+        "--parameters",
+        type=Path,
+        metavar="TABLE",
+        help="each case's, for a neural operator (default: the table beside the files)",
     )
     parser.add_argument("--device", default="cpu", help="such as cuda")
     options = parser.parse_intermixed_args(argv)

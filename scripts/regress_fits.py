@@ -134,9 +134,6 @@ def _fit(options: Namespace, data: Measurements, name: str, rows: list[int]) -> 
             manifold, x[:, 0], y, options.order, subjects, options.permutations, options.seed
         )
         facts |= {"p": test.p_value, "permutations": options.permutations}
-        if test.p_value > 0.01 and test.r2 < curve.r2 - 0.1:
-            weak = f"the test's quicker fit reaches only R² = {test.r2:.2f}, so its p may miss a real trend"
-            note(data, f"The values{f' of {name}' * bool(name)} wind far round the manifold, and {weak}.")
     track = Track(data.inputs, x, y, lambda at: curve(at[:, 0]), count, curve.derivatives(x.min()))
     return Fit(name, rows, track, facts, None if options.loss == "squared" else curve.weights)
 

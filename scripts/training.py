@@ -16,21 +16,18 @@ from .families import family
 from .outcome import Outcome
 from .run_folder import RunFolder
 
-_VALIDATIONS = 16  # in a fit, unless the user says how often
-
 
 def set_length(trainer: Trainer, module: ZooModule, data: CaseData) -> None:
     """Settle the number of epochs and of validations, where the user has left them open."""
-    batches = math.ceil(len(data.epoch()) / (data.batch_size * trainer.world_size))
+    batches = data.batches(trainer.world_size)
     if trainer.max_epochs is None and trainer.max_steps > 0:
         trainer.fit_loop.max_epochs = -1
     elif trainer.max_epochs is None:
         trainer.fit_loop.max_epochs = module.epochs(batches)
     if trainer.check_val_every_n_epoch == 0:
         limits = [limit for limit in (trainer.max_epochs, trainer.max_steps / batches) if limit and limit > 0]
-        trainer.check_val_every_n_epoch = math.ceil(
-            min(limits, default=module.epochs(batches)) / _VALIDATIONS
-        )
+        epochs = min(limits, default=module.epochs(batches))
+        trainer.check_val_every_n_epoch = max(math.ceil(epochs / module.validations), 1)
 
 
 def train(

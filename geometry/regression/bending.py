@@ -140,7 +140,7 @@ class Bending:
 
         Returns:
             The sum of the squared distances after it, which is infinite if it failed; the share of the
-            objective that it was expected to gain; and a function that counts the residuals' degrees of freedom.
+            objective that it was expected to gain; and a count of the residuals' degrees of freedom.
         """
         linear, cells = self.linearised(), self.mesh.cells
         own = cells[self._cell]

@@ -44,7 +44,7 @@ class _Axis:
         self.nodes = np.convolve(knots[1:-1], np.ones(degree) / degree, "valid")  # Greville's abscissae
         self._local = np.r_[1, 0, 2 : degree + 1]
         self.cells = np.arange(len(breaks) - 1)[:, None] + self._local
-        # No two of a cell's B-splines have the same number modulo degree + 1, so that many sums give them all.
+        # No two of a cell's B-splines are alike in number modulo degree + 1, so that many sums give all.
         self._sums = BSpline(knots, np.eye(degree + 1)[np.arange(len(self.nodes)) % (degree + 1)], degree)
 
     def locate(self, x: np.ndarray, derivative: int = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -9,14 +9,14 @@ from torch import Tensor
 from ..errors import InputError
 from ..manifolds import Euclidean, Manifold
 from ..shape import as_float
-from .descent import Problems, about_the_mean, descend, flat_start, unrolled
+from .descent import Problems, descend
 from .rolling import Rolling
 from .samples import Array, paired, r_squared
+from .starts import starts, steps_for
 
 Loss = Literal["squared", "huber", "tukey"]
 
 _MOST_ORDER, _MOST_STEPS, _FARTHEST = 12, 1024, 100
-_CONCENTRATED = 0.05  # curvature × spread², below which the tangent space at the mean is a sure start
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def fit_polynomial(
         raise InputError(f"the loss must be one of {', '.join(get_args(Loss))}, not {loss!r}")
     problems, centre, scale = posed(manifold, t, y, order)
     state, steps = _best_start(problems, order)
-    state, steps, converged = refined(problems, state, steps)
+    state, steps, converged = _refined(problems, state, steps)
 
     def distances() -> Tensor:
         return problems.residuals(Rolling(problems.manifold, state, problems.times, steps))[1][0].sqrt()
@@ -89,7 +89,7 @@ def fit_polynomial(
             if (weights - problems.weights).abs().max() < 1e-3:
                 break
             problems = problems._replace(weights=weights)
-            state, steps, converged = refined(problems, state, steps)
+            state, steps, converged = _refined(problems, state, steps)
     residuals, like = distances(), as_float(y)
     r2 = r_squared(problems.manifold, problems.values, residuals.square())
     return Polynomial(
@@ -124,22 +124,15 @@ def posed(manifold: Manifold, t: Array, y: Array, order: int) -> tuple[Problems,
 
 
 def _best_start(problems: Problems, order: int) -> tuple[Tensor, int]:
-    manifold, values = problems.manifold, problems.values
-    chart = mean, frame, coordinates = about_the_mean(manifold, values)
-    state = flat_start(problems, order, *chart)
-    farthest = manifold.vector(frame, coordinates[coordinates.norm(dim=1).argmax()])
-    if manifold.norm(mean, manifold.curvature(mean, frame, farthest, farthest)).max() < _CONCENTRATED and (
-        manifold.norm(mean, farthest) < 1  # a circle is flat, but it winds
-    ):
+    state = torch.cat(starts(problems, order, problems.manifold.mean(problems.values)), 1)
+    if state.shape[1] == 1:
         return state, 2
-    other = flat_start(problems, order, *unrolled(manifold, problems.times[problems.which[0]], values))
-    state = torch.cat([state, other], 1)
-    steps = min(8 + int(4 * manifold.norm(state[0], state[1]).max()), _MOST_STEPS)
-    state, cost, _ = descend(problems._replace(which=problems.which.expand(2, -1)), state, steps, 1e-3)
+    both, steps = problems._replace(which=problems.which.expand(2, -1)), steps_for(problems, state)
+    state, cost, _ = descend(both, state, steps, 1e-3)
     return state[:, cost.nan_to_num(torch.inf).argmin(), None], steps
 
 
-def refined(problems: Problems, state: Tensor, steps: int) -> tuple[Tensor, int, bool]:
+def _refined(problems: Problems, state: Tensor, steps: int) -> tuple[Tensor, int, bool]:
     """Descend on a grid so fine that halving it moves no curve by a millionth of its length."""
     manifold, ends, settled = problems.manifold, problems.times[[0, -1]], None
     while True:

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from ..manifolds import Manifold
 from ..statistics import shuffles
-from .descent import about_the_mean, descend, flat_start
+from .descent import descend
 from .polynomial import posed
 from .samples import Array
+from .starts import starts, steps_for
 
-_NUMBERS = 2**21  # in the values of one batch of permutations
+_NUMBERS = 2**19  # in the values of one batch of permutations
 
 
 class PermutationTest(NamedTuple):
@@ -35,8 +36,8 @@ def permutation_test(
 ) -> PermutationTest:
     """Test that y does not depend on t, by fitting a polynomial again to shuffled times.
 
-    The observed and the shuffled data are fitted in just the same way, from the tangent space at the mean.
-    So the test is exact even where that way ends short of `fit_polynomial`'s R².
+    The observed and the shuffled data are fitted in just the same way, which is rougher and faster than
+    `fit_polynomial`'s. So the test is exact even where that way ends a little short.
 
     Args:
         subjects: One for each value. Times are shuffled within each subject, or between whole subjects if
@@ -45,11 +46,14 @@ def permutation_test(
     problems, _, _ = posed(manifold, t, y, order)
     which, values = problems.which[0], problems.values
     rows = np.concatenate([np.arange(len(which))[None], shuffles(which, subjects, permutations, seed)])
-    chart = about_the_mean(problems.manifold, values)
-    steps = 2 + min(int(4 * chart[2].norm(dim=1).max()), 14)
-    costs = []
+    manifold, costs = problems.manifold, []
+    mean = manifold.mean(values)
     for some in torch.from_numpy(rows).split(max(_NUMBERS // values.numel(), 1)):
         batch = problems._replace(which=which[some])
-        costs.append(descend(batch, flat_start(batch, order, *chart), steps, 1e-5)[1])
-    r2 = 1 - 2 * torch.cat(costs) / chart[2].square().sum()
+        state, *others = starts(batch, order, mean)
+        for other in others:
+            first, second = (batch.costs(each, steps_for(batch, each)) for each in (state, other))
+            state = torch.where(manifold.scalar(second < first), other, state)
+        costs.append(descend(batch, state, steps_for(batch, state), 1e-4, 20)[1])
+    r2 = 1 - 2 * torch.cat(costs) / manifold.squared_distance(mean, values).sum()
     return PermutationTest(float((~(r2 < r2[0] - 1e-9)).double().mean()), float(r2[0]), r2[1:])

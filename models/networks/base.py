@@ -15,7 +15,7 @@ from ...geometry.measure import Sample, sample
 from ..trained import BaseNetwork
 
 _LARGEST = 4096  # of any size among the arguments
-_FREE = ("size", "atoms", "anchors", "distortion", "dropout", "stiffness", "loss_sigmas")
+_FREE = ("size", "atoms", "anchors", "distortion", "dropout", "stiffness", "loss_sigmas", "flow_steps")
 
 
 @dataclass(frozen=True)
@@ -146,6 +146,8 @@ def _check(args: dict[str, Any]) -> None:
     for name, value in args.items():
         if name == "pose":
             valid, needed = value in get_args(Pose), f"one of {', '.join(get_args(Pose))}"
+        elif name == "sigma":
+            valid, needed = 0 < value < 100, "a positive number of radii"
         elif name.endswith("sigmas"):
             valid, needed = len(value) > 0 and min(value) > 0, "positive numbers"
         elif name in ("distortion", "dropout"):

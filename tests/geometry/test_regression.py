@@ -61,7 +61,7 @@ def test_the_adjoint_gradient_is_autograds(m):
         .double()
         .requires_grad_()
     )
-    cost, gradient = problems.evaluate(moved(m, x, frame, z[:, 0], z[:, 1:])[0], 16)
+    cost, gradient = problems.evaluate(moved(m, x, m.vector(frame, z.transpose(0, 1)))[0], 16)
     close(m.coordinates(x, frame, gradient).transpose(0, 1), torch.autograd.grad(cost, z)[0], 2e-6)
 
 
@@ -109,6 +109,7 @@ def test_many_turns(m):
     truth = m.exp(x, m.scalar(t) * vectors(m, x, 25))
     for fit in (fit_polynomial, fit_spline):
         assert m.distance(fit(m, t, noisy(m, truth, 0.1))(t), truth).mean() < 0.06
+    assert permutation_test(m, t, noisy(m, truth, 0.1), permutations=19).p_value == 1 / 20
 
 
 @pytest.mark.parametrize("order", [1, 3, 6])

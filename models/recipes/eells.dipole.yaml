@@ -1,0 +1,4 @@
+model:
+  class_path: shapezoo.models.Eells
+data:
+  name: dipole
