@@ -51,7 +51,7 @@ def spline(domain, target, x, y, places):
 
 
 def geodesic(domain, target, x, y, places):
-    """Between the two neighbours on a line; in space, the mean of the 6 nearest by inverse squared distance."""
+    """Between the two neighbours on a line; in space, the 6 nearest by inverse squared distance."""
     if domain.dim == 1:
         k = torch.searchsorted(x[:, 0].contiguous(), places[:, 0].contiguous()).clamp(1, len(x) - 1)
         share = target.scalar(((places - x[k - 1]) / (x[k] - x[k - 1]))[:, 0])

@@ -188,7 +188,7 @@ def _pooled(parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _generated(name: str) -> Observations:
-    """The direction of a tilted, off-centre dipole's field at 500 places on a globe, with noise of 0.05 rad."""
+    """The direction of a tilted, off-centre dipole's field at 500 places, with noise of 0.05 rad."""
     if name != "dipole":
         raise InputError(f"no set of measurements is named {name!r}; there is dipole")
     sphere, rng = Sphere(2), np.random.default_rng(0)

@@ -98,7 +98,7 @@ class Model(Trained):
         return torch.from_numpy(shares[near].sum(1) / view.weights[0].cpu().numpy()[near].sum(1))
 
     def flow(self, shape: Input) -> tuple[Shape, "Flow"]:
-        """Of an lddmm-net: its template at the shape's place, size and pose, and the flow to the prediction."""
+        """Of an lddmm-net: its template at the shape's place, size and pose, and the flow from it."""
         if not hasattr(self.network, "placed_flow"):
             raise InputError(f"{self.network.name} predicts no flow; lddmm-net does")
         atoms = Atoms.stack([self.sample(shape)])

@@ -17,6 +17,8 @@ COMMANDS = {
     "atlas": ("atlas", "make the mean shape of a cohort, and match it to each shape"),
     "distance": ("distance", "compute the distances between shapes, and clusters"),
     "stats": ("stats", "test an atlas's shapes against covariates"),
+    "spectrum": ("spectrum", "compute a point cloud's Laplacian eigenvalues and modes"),
+    "geodesic": ("geodesic", "compute distances and paths along a point cloud"),
     "list": ("catalogue", "show the recipes and the pretrained models"),
 }
 

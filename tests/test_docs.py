@@ -15,7 +15,9 @@ LEVELS = {"geometry": 0, "losses": 1, "datamodules": 2, "models": 2, "scripts": 
 
 
 @pytest.mark.filterwarnings("ignore::lightning_fabric.utilities.warnings.PossibleUserWarning")
-@pytest.mark.parametrize("page", ["losses", "predicting", "training"])
+@pytest.mark.parametrize(
+    "page", [page.stem for page in sorted(ROOT.glob("docs/*.md")) if b"```python" in page.read_bytes()]
+)
 def test_python_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(write_folder(tmp_path / "leaves").parent)
     monkeypatch.setenv("PL_GLOBAL_SEED", "0")

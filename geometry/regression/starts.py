@@ -9,7 +9,7 @@ _CONCENTRATED = 0.25  # curvature × spread², below which the tangent space at 
 
 
 def starts(problems: Problems, order: int, mean: Tensor) -> list[Tensor]:
-    """States from the tangent space at the mean and, if the data is too spread for that, from unrolling it."""
+    """States from the tangent space at the mean and, if the data is spread wide, from unrolling it."""
     manifold, (design, inverse) = problems.manifold, problems.flat(order)
     logs, fit = manifold.log(mean, problems.values), inverse @ design
     found = [moved(manifold, mean, torch.einsum("bin,n...->ib...", fit, logs))[0]]

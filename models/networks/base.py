@@ -153,7 +153,9 @@ def _check(args: dict[str, Any]) -> None:
         elif name in ("distortion", "dropout"):
             valid, needed = 0 <= value < 1, "from 0 to below 1"
         else:
-            least = 0 if isinstance(value, bool) or name in ("head", "layers", "stiffness") else 1
+            least = (
+                0 if isinstance(value, bool) or name in ("head", "layers", "stiffness", "refinements") else 1
+            )
             valid, needed = least <= value <= _LARGEST, f"from {least} to the limit of {_LARGEST}"
         if not valid:
             raise InputError(f"{name} must be {needed}, not {value!r}")

@@ -70,9 +70,14 @@ def test_a_member_never_sees_its_fold():
 
 @pytest.mark.parametrize(
     ("domain", "target"),
-    [(S2, Rotations(3)), (Euclidean(2), SPD(3)), (Euclidean(1), Kendall(5, 3)), (Euclidean(12), Product(Sphere(1), Euclidean(2)))],
+    [
+        (S2, Rotations(3)),
+        (Euclidean(2), SPD(3)),
+        (Euclidean(1), Kendall(5, 3)),
+        (Euclidean(12), Product(Sphere(1), Euclidean(2))),
+    ],
     ids=repr,
-)  # fmt: skip
+)
 def test_other_manifolds_learn_and_are_stored(domain, target, tmp_path):
     x = points(domain, 120) / (1 if domain is S2 else 2)
     y = target.from_free(
