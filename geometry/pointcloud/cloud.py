@@ -1,0 +1,92 @@
+"""The local geometry of a cloud, in float64 arrays over its distinct points. All of it is made on demand."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from ..errors import InputError
+from .fits import Charts, gather, quadrics, size, squares
+from .neighbours import as_matrix, estimate_dimension, nearest, on_sheet, packed, rough_frames, spread
+
+
+class Cloud:
+    """N distinct points in D dimensions, on a manifold of d."""
+
+    def __init__(
+        self, points: np.ndarray, dimension: int | None = None, neighbours: int | None = None
+    ) -> None:
+        self.points = points
+        self.tree = KDTree(points, balanced_tree=False)
+        self.dimension = dimension or estimate_dimension(self.tree)
+        terms = size(self.dimension, 2)
+        if len(points) < 3 * terms:
+            raise InputError(
+                f"too few points: a manifold of dimension {self.dimension} needs at least {3 * terms} "
+                f"distinct ones, and there are {len(points)}"
+            )
+        if neighbours is not None and neighbours < terms + 2:
+            raise InputError(f"dimension {self.dimension} needs {terms + 2} neighbours, not {neighbours}")
+        self.count = min(neighbours or max(24, 3 * terms), len(points) // 2)
+        self._close = min(max(12, 2 * terms), self.count)
+
+    @cached_property
+    def _nearest(self) -> tuple[np.ndarray, np.ndarray]:
+        return nearest(self.tree, self.points, self.count)
+
+    @cached_property
+    def spacing(self) -> np.ndarray:
+        """N: the side of the cube that each point has to itself."""
+        from scipy.special import gamma
+
+        d = self.dimension
+        ball = np.pi ** (d / 2) / gamma(d / 2 + 1)
+        return self._nearest[0][:, self._close - 1] * (ball / (self._close - 1)) ** (1 / d)
+
+    @cached_property
+    def rough(self) -> np.ndarray:
+        """N×d×D first-order tangents, which close sheets do not disturb."""
+        return rough_frames(self.points, self._nearest[1][:, : self._close], self.dimension)
+
+    @cached_property
+    def noise(self) -> float:
+        """The typical distance of a point from the manifold, with what a quadric cannot follow."""
+        rows = spread(len(self.points), 500)
+        near = self._nearest[1][rows, : self._close]
+        return float(np.median(quadrics(self.points, self.points[rows], near, self.rough[rows], 1).misfit))
+
+    @cached_property
+    def neighbours(self) -> np.ndarray:
+        """N×K: each point itself and then the nearest on its own sheet, padded with −1."""
+        lengths, near = self._nearest
+        kept = on_sheet(self.points, self.rough, np.arange(len(near)), near, self.noise)
+        # A stray point is far from its neighbours by their own measure, and must not join two pieces.
+        kept &= lengths <= 3 * lengths[:, -1][near]
+        kept[~kept[:, 1:].any(1), 1] = True
+        return packed(near, kept)
+
+    @cached_property
+    def graph(self) -> sparse.csr_array:
+        """The symmetric N×N matrix of the chords' lengths between neighbours."""
+        near = self.neighbours[:, 1:]
+        lengths = as_matrix(near, np.sqrt(squares(gather(self.points, self.points, near))))
+        return lengths.maximum(lengths.T).tocsr()
+
+    @cached_property
+    def pieces(self) -> np.ndarray:
+        """N: the number of each point's connected piece, from 0."""
+        return connected_components(as_matrix(self.neighbours, self.neighbours >= 0), directed=False)[1]
+
+    def around(self, count: int, rows: np.ndarray | None = None) -> np.ndarray:
+        """Like `neighbours`, out of the `count` nearest, for some rows or all."""
+        rows = np.arange(len(self.points)) if rows is None else rows
+        near = nearest(self.tree, self.points[rows], count)[1]
+        kept = on_sheet(self.points, self.rough, rows, near, self.noise)
+        return packed(near, kept & (self.pieces[near] == self.pieces[rows, None]))
+
+    @cached_property
+    def charts(self) -> Charts:
+        """A quadric at each point."""
+        return quadrics(self.points, self.points, self.neighbours, self.rough)

@@ -1,0 +1,102 @@
+"""Which points of a cloud are the same, which lie on one sheet, and how many dimensions they fill."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+from scipy.special import digamma
+
+from .fits import bell, gather, in_blocks, principal_axes, squares
+
+
+def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each distinct point, and each row's number among those."""
+    whole = np.ascontiguousarray(points + 0.0).view(f"V{8 * points.shape[1]}")[:, 0]
+    _, first, index = np.unique(whole, return_index=True, return_inverse=True)
+    # Copies that differ by rounding. The bulk sets the scale, so that a stray point cannot.
+    extent = np.ptp(np.quantile(points, [0.05, 0.95], axis=0), axis=0).max()
+    pairs = KDTree(points[first], balanced_tree=False).query_pairs(2e-7 * extent, output_type="ndarray")
+    links = sparse.coo_array((np.ones(len(pairs)), pairs.T), (len(first),) * 2)
+    groups = connected_components(links, directed=False)[1][index]
+    first = np.unique(groups, return_index=True)[1]
+    return np.unique(first[groups], return_inverse=True)
+
+
+def nearest(tree: KDTree, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    lengths, near = tree.query(points, range(1, min(count, tree.n) + 1), workers=torch.get_num_threads())
+    return lengths, near.astype(np.int32)
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """A fixed random choice of rows, enough for a median."""
+    return np.random.default_rng(0).choice(count, min(count, most), replace=False)
+
+
+def estimate_dimension(tree: KDTree) -> int:
+    """From the growth of the number of neighbours with the radius.
+
+    Noise raises the estimate at small radii and close sheets at large ones, so the least is taken.
+    """
+    logs = np.log(nearest(tree, tree.data[spread(tree.n, 400)], 65)[0][:, 1:]).mean(0)
+    ranks = [(k, 4 * k) for k in (4, 8, 16) if 32 * k <= tree.n] or [(2, min(8, tree.n - 1))]
+    growth = min((digamma(b) - digamma(a)) / max(logs[b - 1] - logs[a - 1], 1e-9) for a, b in ranks)
+    return int(np.clip(growth + 0.55, 1, tree.m))
+
+
+def local_pca(points: np.ndarray, near: np.ndarray, dimension: int) -> list[np.ndarray]:
+    """First-order tangents N×d×D, and the share of each neighbourhood's variance that is off them."""
+
+    def work(rows: slice) -> tuple[np.ndarray, ...]:
+        offsets = gather(points, points[rows], near[rows])
+        weights = bell(offsets, near[rows], 1.0)
+        offsets -= (weights / weights.sum(1, keepdims=True))[:, None] @ offsets
+        return principal_axes(offsets * np.sqrt(weights)[..., None], dimension)
+
+    return in_blocks(work, len(near), near.shape[1] * points.shape[1])
+
+
+def rough_frames(points: np.ndarray, near: np.ndarray, dimension: int) -> np.ndarray:
+    """Local PCA, averaged over the neighbours. Those that straddle two sheets are outvoted."""
+    frames, off = local_pca(points, near, dimension)
+    trust = 1 / (off + np.median(off) + 0.01)
+
+    def work(rows: slice) -> tuple[np.ndarray, ...]:
+        votes = frames[near[rows]] * trust[near[rows], None, None]
+        return principal_axes(votes.reshape(len(votes), -1, points.shape[1]), dimension)
+
+    return in_blocks(work, len(near), near.shape[1] * frames[0].size)[0]
+
+
+def on_sheet(
+    points: np.ndarray, frames: np.ndarray, origins: np.ndarray, near: np.ndarray, noise: float
+) -> np.ndarray:
+    """Whether each step from `origins` to `near` runs along the manifold.
+
+    A chord is parallel to the mean of the tangent spaces at its ends, up to the square of the angle
+    between them. A step to another sheet is not.
+    """
+
+    def work(rows: slice) -> tuple[np.ndarray, ...]:
+        offsets = gather(points, points[origins[rows]], near[rows])
+        here, there = frames[origins[rows]], frames.take(near[rows], 0)
+        along = offsets @ here.swapaxes(1, 2) @ here
+        along += np.einsum("bka,bkai->bki", np.einsum("bkai,bki->bka", there, offsets), there)
+        return (squares(offsets - along / 2) <= np.maximum(0.4**2 * squares(offsets), (5 * noise) ** 2),)
+
+    return in_blocks(work, len(near), near.shape[1] * frames[0].size)[0]
+
+
+def packed(near: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Those that are kept, in their order, and then −1."""
+    near = np.where(kept, near, -1)
+    gaps = ~kept.all(1)
+    near[gaps] = np.take_along_axis(near[gaps], np.argsort(~kept[gaps], axis=1, kind="stable"), 1)
+    return near
+
+
+def as_matrix(near: np.ndarray, values: np.ndarray, columns: int | None = None) -> sparse.csr_array:
+    """The sparse matrix with `values` at the neighbours of each row."""
+    kept = near >= 0
+    starts = np.append(0, kept.sum(1).cumsum()).astype(np.int32)
+    return sparse.csr_array((values[kept], near[kept], starts), (len(near), columns or len(near)))
