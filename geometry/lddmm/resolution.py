@@ -88,8 +88,24 @@ def _merged(shape: Shape, spacing: float) -> Shape | None:
     quadrics = _sums(corners.ravel(), across.repeat(width, 0), count)
     quadrics += 0.05 * mass[..., None] * np.eye(shape.dim)
     places = np.linalg.solve(_sums(boxes, quadrics), _sums(boxes, quadrics @ points[..., None]))[..., 0]
-    weights = None if shape.weights is None else shape.weights[torch.from_numpy(kept)]
-    return welded(Shape(places, cells[kept], weights))
+    rows = np.flatnonzero(kept)
+    forward = (atoms(torch.from_numpy(places[cells[rows]]))[1].numpy() * vectors[rows]).sum(1) > 0
+    rows = rows[_uncancelled(cells[rows], forward)]
+    if len(rows) < 4:
+        return None
+    return welded(Shape(places, cells[rows], None if shape.weights is None else shape.weights[rows]))
+
+
+def _uncancelled(cells: np.ndarray, forward: np.ndarray) -> np.ndarray:
+    """The cells that are left once each that has turned over has taken one of its copies with it.
+
+    A mesh that weaves along a wall between boxes makes such pleats, and a varifold would count their mass.
+    """
+    _, copy_of = np.unique(np.sort(cells, 1), axis=0, return_inverse=True)
+    copy_of = copy_of.ravel()
+    order = np.lexsort([~forward, copy_of])
+    ranks = np.arange(len(order)) - np.searchsorted(copy_of[order], copy_of[order])
+    return np.sort(order[ranks < np.bincount(copy_of, 2 * forward - 1)[copy_of[order]]])
 
 
 def _boxes(points: np.ndarray, spacing: float) -> np.ndarray:

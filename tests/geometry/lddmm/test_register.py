@@ -10,6 +10,7 @@ from shapezoo.geometry import InputError, Shape, read_shape
 from shapezoo.geometry.lddmm import Flow, Match, Registrar, register
 from shapezoo.geometry.lddmm.checks import least_jacobian
 from shapezoo.geometry.lddmm.resolution import at_resolution
+from shapezoo.geometry.measure import sample
 from shapezoo.geometry.proximity import distances_to, surface_distance
 from shapezoo.geometry.remesh import subdivide
 
@@ -167,6 +168,12 @@ def test_a_stand_in_keeps_the_size_of_a_curved_surface():
     inscribed = sphere(len(coarse.points))
     lost = [1 - float(shape.points[shape.cells].det().sum()) / (8 * np.pi) for shape in (coarse, inscribed)]
     assert coarse.n_atoms < 700 and abs(lost[0]) < lost[1]
+
+
+def test_a_stand_in_of_a_fine_mesh_has_no_pleats():
+    fine = flipped(sphere(20_000), 0.5)
+    coarse = at_resolution(fine, 0.2)
+    assert sample(coarse, 1).mass == pytest.approx(4 * np.pi, rel=0.015)
 
 
 @pytest.mark.parametrize(
