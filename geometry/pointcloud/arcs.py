@@ -1,0 +1,125 @@
+"""Geodesics as straightened chains of arcs between neighbours.
+
+Oostema and Franchetti join neighbours by arcs of fitted spheres, take the shortest chain, and straighten
+it. Here each pair has its own circle, which touches the quadrics at both ends and so serves on a saddle too.
+The chains are straightened as they grow: a point keeps the direction in which its geodesic arrives, and the
+next takes its own from the neighbours on either side of it.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ..cases import with_progress
+from . import _marching
+from .cloud import Cloud
+from .fits import squares
+from .patches import Places, bend, lift
+
+
+class Front(NamedTuple):
+    """What reaches each of N points from one source.
+
+    Attributes:
+        distance: Infinite where nothing does.
+        heading: N×d, the distance's gradient.
+        radius: The length since the geodesic last bent round a boundary.
+        parent: The neighbour that it last passed.
+        rank: The order of arrival.
+    """
+
+    distance: np.ndarray
+    heading: np.ndarray
+    radius: np.ndarray
+    parent: np.ndarray
+    rank: np.ndarray
+
+    def at(self, places: Places) -> tuple[np.ndarray, np.ndarray]:
+        """The distance and heading between the points."""
+        radius = self.radius[places.rows]
+        rays = radius[:, None] * self.heading[places.rows] + places.offsets
+        spans = np.sqrt(squares(rays))
+        return self.distance[places.rows] + (spans - radius), rays / (spans[:, None] + 1e-300)
+
+
+class Arcs:
+    """For each of the E steps to a point from a neighbour, in the order of `cloud.graph`:
+
+    Attributes:
+        lengths: E lengths along the manifold.
+        steps: E×d, the step as a tangent vector at its end.
+        turns: E×d×d, the parallel transport along it.
+    """
+
+    def __init__(self, cloud: Cloud) -> None:
+        self.cloud, graph, d = cloud, cloud.graph, cloud.dimension
+        self.starts, self.others = graph.indptr.astype(np.int64), graph.indices.astype(np.int32)
+        self.lengths, self.steps, self.turns = (np.zeros((graph.nnz, *[d] * k)) for k in range(3))
+        points, frames = np.ascontiguousarray(cloud.points), np.ascontiguousarray(cloud.charts.frames)
+        _marching.measure(
+            points, frames, self.starts, self.others, cloud.noise, self.lengths, self.steps, self.turns
+        )
+
+    def front(self, row: int, offset: np.ndarray, wanted: np.ndarray | slice = slice(None)) -> Front:
+        """From a place, at least as far as the rows that are `wanted`."""
+        n, d = len(self.cloud.points), self.cloud.dimension
+        front = Front(np.full(n, np.inf), np.zeros((n, d)), np.zeros(n), np.full(n, -1), np.full(n, n))
+        marks = np.zeros(n, bool)
+        marks[wanted] = True
+        arcs = self.starts, self.others, self.lengths, self.steps, self.turns
+        _marching.march(*arcs, self.cloud.spacing, int(row), np.ascontiguousarray(offset), marks, *front)
+        return front
+
+    def between(
+        self, sources: Places, targets: Places, with_headings: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """S×T distances, and the S×T×d headings at the targets."""
+        distances = np.empty((len(sources.rows), len(targets.rows)))
+        headings = np.empty((*distances.shape, self.cloud.dimension * with_headings))
+
+        def work(k: int) -> None:
+            distances[k], found = self.front(sources.rows[k], sources.offsets[k], targets.rows).at(targets)
+            headings[k] = found[:, : headings.shape[2]]
+
+        pool = ThreadPoolExecutor(torch.get_num_threads())
+        try:
+            for job in with_progress([pool.submit(work, k) for k in range(len(distances))], "Distances"):
+                job.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return distances, headings
+
+    def path(self, front: Front, end: int) -> np.ndarray:
+        """Points from the front's source to a row that it has reached, about a spacing apart."""
+        cloud, row, offset = self.cloud, end, np.zeros(self.cloud.dimension)
+        trail = [(row, offset)]
+        while front.rank[row]:
+            row, offset = self._behind(front, row, offset)
+            trail.append((row, offset))
+        places = Places(*map(np.array, zip(*trail[::-1], strict=True)))
+        knots = lift(cloud, places)
+        knots[[0, -1]] = cloud.points[places.rows[[0, -1]]]
+        chords = np.diff(knots, axis=0)
+        sag = sum(bend(cloud, rows, chords, chords) for rows in (places.rows[1:], places.rows[:-1])) / 4
+        t = np.arange(3)[:, None, None] / 3
+        inner = (knots[:-1] + t * chords - t * (1 - t) * sag).swapaxes(0, 1)
+        return np.vstack([inner.reshape(-1, knots.shape[1]), knots[-1:]])
+
+    def _behind(self, front: Front, row: int, offset: np.ndarray) -> tuple[int, np.ndarray]:
+        """Follow the ray through a place back to where it passes closest to an earlier point."""
+        parent = front.parent[row]
+        arcs = slice(self.starts[row], self.starts[row + 1])
+        near, turns, steps = self.others[arcs], self.turns[arcs], self.steps[arcs] + offset
+        heading = front.at(Places(np.array([row]), offset[None]))[1][0]
+        along = steps @ heading
+        aside = steps - along[:, None] * heading
+        rays = front.radius[near, None] * np.einsum("kab,kb->ka", turns, front.heading[near]) + steps
+        same = (rays @ heading > _marching.SAME_FRONT * np.sqrt(squares(rays))) | (near == parent)
+        fit = same & (along > 0) & (front.rank[near] < front.rank[row]) & (front.rank[near] > 0)
+        fit &= squares(aside) < (1.5 * self.cloud.spacing[near]) ** 2
+        if not (front.rank[parent] and fit.any()):
+            return parent, 0 * offset
+        best = np.flatnonzero(fit)[(squares(aside[fit]) / along[fit]).argmin()]
+        return near[best], aside[best] @ turns[best]

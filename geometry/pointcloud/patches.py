@@ -1,0 +1,79 @@
+"""Places between a cloud's points, on the quadric of the nearest one."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .cloud import Cloud
+from .fits import orthonormal, squares
+from .neighbours import nearest
+
+_MOST_STEPS = 1000
+
+
+class Places(NamedTuple):
+    """M rows of the cloud, and M×d offsets in their tangent frames."""
+
+    rows: np.ndarray
+    offsets: np.ndarray
+
+
+def locate(cloud: Cloud, points: np.ndarray) -> Places:
+    near = nearest(cloud.tree, points, 4)[1]
+    away = points[:, None] - cloud.points[near]
+    flat = np.einsum("mkai,mki->mka", cloud.charts.frames[near], away)
+    # Height counts for more, since the nearest point may be on another sheet.
+    best = np.arange(len(near)), (9 * squares(away) - 8 * squares(flat)).argmin(1)
+    return Places(near[best], flat[best])
+
+
+def on_points(cloud: Cloud, rows: np.ndarray) -> Places:
+    return Places(rows, np.zeros((len(rows), cloud.dimension)))
+
+
+def within(vectors: np.ndarray, reach: np.ndarray | float) -> np.ndarray:
+    """Shortened to at most `reach`."""
+    return vectors * np.minimum(1, reach / (np.sqrt(squares(vectors)) + 1e-300))[..., None]
+
+
+def lift(cloud: Cloud, places: Places) -> np.ndarray:
+    """M×D coordinates."""
+    (rows, t), charts = places, cloud.charts
+    slopes = charts.frames[rows] + np.einsum("ma,mabi->mbi", t, charts.curvature[rows]) / 2
+    return charts.centres[rows] + np.einsum("mb,mbi->mi", t, slopes)
+
+
+def tangents(cloud: Cloud, places: Places) -> np.ndarray:
+    """M×d×D orthonormal frames."""
+    rows, charts = places.rows, cloud.charts
+    t = within(places.offsets, 2 * cloud.spacing[rows])
+    return orthonormal(charts.frames[rows] + np.einsum("ma,mabi->mbi", t, charts.curvature[rows]))
+
+
+def bend(cloud: Cloud, rows: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    """The second fundamental form of M×D vectors."""
+    frames = cloud.charts.frames[rows]
+    u, v = np.einsum("mai,mi->ma", frames, u), np.einsum("mai,mi->ma", frames, v)
+    return np.einsum("ma,mb,mabi->mi", u, v, cloud.charts.curvature[rows])
+
+
+def walk(cloud: Cloud, points: np.ndarray, velocities: np.ndarray) -> np.ndarray:
+    """The ends of geodesics, in parabolas of about two spacings. Past a boundary they go straight on.
+
+    A short walk is one parabola, with no jump from quadric to quadric to spoil a second difference.
+    """
+    rows, speeds = locate(cloud, points).rows, np.sqrt(squares(velocities))
+    count = min(max(math.ceil((speeds / cloud.spacing[rows]).max(initial=0) / 2), 1), _MOST_STEPS)
+    step, speeds, inside = velocities / count, speeds[:, None] / count, np.ones((len(rows), 1), bool)
+    for left in reversed(range(count)):
+        turn = bend(cloud, rows, step, step) * inside
+        points = points + step + turn / 2
+        if left:
+            places = locate(cloud, points)
+            rows, frames = places.rows, tangents(cloud, places)
+            inside = (squares(places.offsets) < (2.5 * cloud.spacing[rows]) ** 2)[:, None]
+            points = np.where(inside, lift(cloud, places), points)
+            along = np.einsum("ma,mai->mi", np.einsum("mai,mi->ma", frames, step + turn), frames)
+            step = np.where(inside, along * speeds / (np.sqrt(squares(along))[:, None] + 1e-300), step)
+    return points
