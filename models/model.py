@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -107,12 +107,9 @@ class Model(Trained):
 
     def register(self, shape: Input, **settings: Any) -> "Match":
         """`geometry.lddmm.register` from the template to the shape, with `flow` as its warm start."""
-        from ..geometry.lddmm import register
-
-        shape = self.shape(shape)
+        shape, network = self.shape(shape), cast(Any, self.network)
         template, flow = self.flow(shape)
-        start = {"control": flow.control, "sigma": flow.sigma, "momenta": flow.momenta, "align": False}
-        return register(template, shape, **start | settings)
+        return network.register(template, flow, shape, **settings)
 
     @property
     def classes(self) -> list[str]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..errors import BadFiles, InputError
 from ..files.faults import MAX_TABLE_BYTES, check_limit, decoding, naming, reading
+from ..files.grid import decode
 from .long_tables import wide_names
 from .sheet import MISSING, Column, Faults, Sheet
 
@@ -120,14 +121,8 @@ def _files(path: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _text(data: bytes) -> str:
-    from charset_normalizer import from_bytes
-
     check_limit(len(data), MAX_TABLE_BYTES, "bytes of landmarks")
-    encodings = ["ascii", "utf_8", "utf_16", "cp1252"]
-    matches = from_bytes(data, threshold=math.inf, cp_isolation=encodings)
-    return str(min(matches, key=lambda match: encodings.index(match.encoding), default="")).strip(
-        "\ufeff\x1a"
-    )
+    return decode(data)
 
 
 def _number(cell: str, line: int) -> float:
