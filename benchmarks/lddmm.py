@@ -5,7 +5,6 @@ python benchmarks/lddmm.py [register] [others] [atlas] [heartbeat]
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -141,8 +140,7 @@ def atlas():
         f"{len(matches)} shapes, {sum(m.converged for m in matches)} converged, "
         f"{len(found.failures)} left out, {sum(m.mirrored for m in matches)} mirrored; "
         f"error {np.mean(errors):.2%}, at worst {max(errors):.2%}; "
-        f"least Jacobian {min(m.min_jacobian for m in matches):.2f}; offset {found.offset:.1%}; "
-        f"largest process {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MB"
+        f"least Jacobian {min(m.min_jacobian for m in matches):.2f}; offset {found.offset:.1%}"
     )
 
 
