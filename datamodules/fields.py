@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +27,7 @@ _LEAST_GEOMETRIES = 10  # to split by
 
 @dataclass(frozen=True)
 class Simulations:
-    """The cases of a folder. Their meshes stay in the cache until they are needed.
+    """The cases of a folder.
 
     Attributes:
         parameters: N×P, from the table.
@@ -41,14 +41,14 @@ class Simulations:
     groups: list[str] | None
     splits: list[str] | None
     notes: list[str]
-    stored: Mapping[Path, Arrays]
+    cases: list[Case]
 
     @property
     def targets(self) -> Targets:
         return Targets.none(len(self.paths))
 
     def case(self, row: int) -> Case:
-        return Case.from_arrays(self.stored[self.paths[row]])
+        return self.cases[row]
 
 
 class FieldData(CaseData):
@@ -67,7 +67,7 @@ class FieldData(CaseData):
         count: Of a generated problem's cases.
         val_share: The share of the training cases that is held out to choose the best weights.
         test_share: The share of all cases that is held out for testing, unless the data has its own split.
-        batch_size: Cases in a step, for each process.
+        batch_size: Cases in a step, for each process. By default 32, or 8 of time series.
         seed: Of the split, of the order of the batches, and of a generated problem.
     """
 
@@ -85,10 +85,12 @@ class FieldData(CaseData):
         count: int | None = None,
         val_share: float = 0.1,
         test_share: float = 0.2,
-        batch_size: int = 64,
+        batch_size: int | None = None,
         seed: int = 0,
     ) -> None:
-        super().__init__(val_share, test_share, batch_size, 0, seed)
+        super().__init__(val_share, test_share, 32 if batch_size is None else batch_size, 0, seed)
+        self._any_batch = batch_size is None
+        self._pulled: dict[str, dict[int, Arrays]] = {}
         self.root, self.name, self.table, self.count = root, name, table, count
         self.inputs, self.targets, self.parameters, self.scalars = (
             [names] if isinstance(names, str) else names for names in (inputs, targets, parameters, scalars)
@@ -130,19 +132,20 @@ class FieldData(CaseData):
             _digest(results.keys[path].encode() + row.tobytes())
             for path, row in zip(listing.paths, values, strict=True)
         ]
+        cases: list[Case] = []
+        for arrays in results.values.values():
+            cases.append(Case.from_arrays(arrays, like=cases[0] if cases else None))
+        if intake.times and self._any_batch:
+            self.batch_size = 8
         if groups is None and listing.splits is None:
-            shapes = [
-                _digest(Case.from_arrays(case).domain.points.tobytes()) for case in results.values.values()
-            ]
+            shapes = [_digest(case.domain.points.tobytes()) for case in cases]
             if _LEAST_GEOMETRIES <= len(set(shapes)) < len(shapes):
                 groups, notes = shapes, [*notes, "Cases on the same mesh stay on one side of the split."]
         names = [
             path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
             for path in listing.paths
         ]
-        return Simulations(
-            intake, listing.paths, names, keys, values, groups, listing.splits, notes, results.values
-        )
+        return Simulations(intake, listing.paths, names, keys, values, groups, listing.splits, notes, cases)
 
     def _decide(
         self, paths: list[Path], inputs: list[str], targets: list[str], columns: list[str]
@@ -186,7 +189,13 @@ class FieldData(CaseData):
                 return reference.place(cohort.case(numbers[path]).domain)._asdict()
 
         settings = ["placement", _VERSION, reference.key, cohort.intake.patches]
-        results = map_cases(register, numbers, settings=settings, description="Registering", shard=True)
+        results = map_cases(
+            register,
+            numbers,
+            settings=None if reference.shared else settings,
+            description="Registering",
+            shard=True,
+        )
         results.check()
         return lambda row: Transfer(
             cohort.intake, reference, cohort.case(row), Placement(**results.values[cohort.paths[row]])
@@ -194,18 +203,21 @@ class FieldData(CaseData):
 
     def pulled(self, reference: Reference, rows: Sequence[int]) -> Pulled:
         """These cases on the reference, with their targets."""
-        cohort, transfers = self.cohort, self.transfers(reference, rows)
-        numbers = {cohort.paths[row]: row for row in rows}
-        settings = ["pulled", _VERSION, reference.key, asdict(cohort.intake)]
+        known = self._pulled.setdefault(reference.key[0], {})
+        numbers = {self.cohort.paths[row]: row for row in rows if row not in known}
+        transfers = self.transfers(reference, list(numbers.values()))
         results = map_cases(
             lambda path: transfers(numbers[path]).pulled(),
             numbers,
-            settings=settings,
+            settings=None
+            if reference.shared
+            else ["pulled back", _VERSION, reference.key, asdict(self.cohort.intake)],
             description="Pulling back",
             shard=True,
         )
         results.check()
-        return Pulled.stack(list(results.values.values()), cohort.parameters[list(rows)])
+        known |= {numbers[path]: arrays for path, arrays in results.values.items()}
+        return Pulled.stack([known[row] for row in rows], self.cohort.parameters[list(rows)])
 
 
 def _digest(content: bytes) -> str:

@@ -76,11 +76,15 @@ def _rim(pieces: list[Piece], shape: Shape) -> Shape | None:
 
 
 def write_mesh(
-    path: PathLike, source: PathLike, on_points: Mapping[str, np.ndarray], on_cells: Mapping[str, np.ndarray]
+    path: PathLike,
+    source: PathLike,
+    on_points: Mapping[str, np.ndarray],
+    on_cells: Mapping[str, np.ndarray],
+    warning: str = "",
 ) -> None:
     """Copy `source`, which `read_mesh` has read, with its own cells and data and with these fields as well.
 
-    A field of the source that has one of their names is kept as NAME_given.
+    A field of the source that has one of their names is kept as NAME_given. A VTK file keeps a `warning`.
     """
     if Path(source).suffix.lower() not in _PIECES:
         shape = read_shape(source)
@@ -99,6 +103,8 @@ def write_mesh(
             old.VTKObject.GetAbstractArray(name).SetName(_spared(name, new, old.keys()))
         for name, values in new.items():
             old.set_array(values, name, deep_copy=True)
+    if warning:
+        mesh.field_data["shapezoo_warning"] = [warning.encode("ascii", "replace").decode()]
     with writing(path) as temporary, naming(path):
         write_dataset(
             temporary, mesh.cast_to_unstructured_grid() if temporary.suffix.lower() == ".vtu" else mesh

@@ -115,6 +115,10 @@ class Domain:
     def radius(self) -> float:
         return float(np.sqrt(self.weights @ np.square(self.points - self.centre).sum(1) / self.weights.sum()))
 
+    def patch(self, label: int) -> np.ndarray:
+        """The points of the facets that have this label."""
+        return np.unique(self.facets[self.labels == label])
+
     def moved(self, points: np.ndarray) -> Self:
         return replace(self, points=points)
 

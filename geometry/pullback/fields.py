@@ -184,10 +184,18 @@ class Case:
         }
 
     @classmethod
-    def from_arrays(cls, stored: Mapping[str, np.ndarray]) -> Self:
-        arrays = [stored[str(k)] for k in range(len(stored) - 1)]
-        domain = Domain(arrays[0], arrays[1].astype(int), arrays[2].astype(int), arrays[3].astype(int))
-        return cls(domain, dict(zip(stored["names"].tolist(), arrays[6:], strict=True)), *arrays[4:6])
+    def from_arrays(cls, stored: Mapping[str, np.ndarray], like: "Case | None" = None) -> Self:
+        """Numbers that are those of the case `like` share its memory."""
+        points, *arrays = (stored[str(k)] for k in range(len(stored) - 1))
+        numbers = [array.astype(int) for array in arrays[:5]]
+        if like is not None:
+            others = like.domain.cells, like.domain.facets, like.domain.labels, like.parents, like.numbers
+            numbers = [b if np.array_equal(a, b) else a for a, b in zip(numbers, others, strict=True)]
+        return cls(
+            Domain(points, *numbers[:3]),
+            dict(zip(stored["names"].tolist(), arrays[5:], strict=True)),
+            *numbers[3:],
+        )
 
     def weights(self, each: Field) -> np.ndarray:
         """The volume that each row of a field stands for."""

@@ -85,7 +85,7 @@ class Reference:
         ):
             return False
         for label in np.union1d(ours.labels, case.labels):
-            if not np.array_equal(*(np.unique(d.facets[d.labels == label]) for d in (ours, case))):
+            if not np.array_equal(ours.patch(label), case.patch(label)):
                 return False
         sizes = volumes(case.points, ours.cells) * np.sign(self._volumes)
         return bool(np.abs([sizes.sum(), np.abs(sizes).sum()] / case.weights.sum() - 1).max() < 0.02)

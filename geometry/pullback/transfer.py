@@ -81,14 +81,12 @@ class Transfer:
             for each in self.intake.targets
             if each.name in self.case.fields
         ]
-        arrays = {
-            "points": points,
-            "momenta": momenta,
+        return {
+            "points": points.astype(np.float32),
+            "momenta": momenta.astype(np.float32),
             "inputs": np.hstack([np.empty((len(points), 0)), *inputs]),
             "targets": np.concatenate([np.empty((*size[:2], 0)), *targets], 2),
-        }
-        return {name: a.astype(np.float32) for name, a in arrays.items()} | {
-            "pose": np.r_[centre, rotation.ravel()]
+            "pose": np.r_[centre, rotation.ravel()],
         }
 
     def pushed(self, values: np.ndarray) -> dict[str, np.ndarray]:

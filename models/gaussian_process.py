@@ -1,0 +1,101 @@
+"""Regression from the codes of a case by a Gaussian process. It is a baseline, and it tests for linearity."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+Response = Literal["linear", "affine", "nonlinear"]
+
+_MOST_TUNED, _MOST_KEPT = 400, 4000  # cases
+
+
+class GaussianProcess:
+    """A Matérn kernel on the groups, times one on the inputs that suits the `response`.
+
+    Its scales minimise the mean leave-one-out error, which has a closed form.
+
+    Args:
+        groups: B×K codes, each with a length scale of its own: the shape, and each parameter.
+        inputs: B×A codes of the input fields.
+        values: B×K, to be predicted.
+
+    Attributes:
+        error: That error, in the units of the values.
+    """
+
+    def __init__(
+        self, groups: Sequence[Tensor], inputs: Tensor, values: Tensor, response: Response = "nonlinear"
+    ) -> None:
+        self.response, self.values = response, values[:_MOST_KEPT].double()
+        self.codes = [code[:_MOST_KEPT].double() for code in (*groups, inputs)]
+        self.sizes = [
+            code.var(0, correction=0).sum().sqrt().clamp(min=1e-9) if code.numel() else 1
+            for code in self.codes
+        ]
+        few = slice(None, None, 1 + (len(self.values) - 1) // _MOST_TUNED)
+        tuned = [code[few] for code in self.codes]
+        pairs, wanted = self._pairs(tuned, tuned), self.values[few]
+        self.logs = torch.tensor(
+            [-4.0] * len(groups) + [-2, -1, 0, -10], dtype=torch.float64, requires_grad=True
+        )
+        optimizer = torch.optim.LBFGS(
+            [self.logs], max_iter=12, tolerance_change=1e-3, line_search_fn="strong_wolfe"
+        )
+        errors = []
+
+        def closure() -> Tensor:
+            optimizer.zero_grad()
+            inverse = self._inverse(pairs)
+            error = (inverse @ wanted / inverse.diagonal()[:, None]).square().sum(1).add(1e-30).sqrt().mean()
+            errors.append(error.item())
+            error.log().backward()
+            return error.log()
+
+        with torch.enable_grad():
+            optimizer.step(closure)
+        self.logs, self.error = self.logs.detach(), min(errors)
+
+    def __call__(self, groups: Sequence[Tensor], inputs: Tensor) -> Tensor:
+        weights = self._inverse(self._pairs(self.codes, self.codes)) @ self.values
+        return self._kernel(self._pairs([code.double() for code in (*groups, inputs)], self.codes)) @ weights
+
+    def _pairs(self, a: list[Tensor], b: list[Tensor]) -> Tensor:
+        """The squared distances in each code, and then the inputs' products."""
+        squares = [(torch.cdist(x, y) / size).square() for x, y, size in zip(a, b, self.sizes, strict=True)]
+        return torch.stack(
+            [*squares, a[-1] @ b[-1].T / self.codes[-1].square().sum(1).mean().clamp(min=1e-18)], 2
+        )
+
+    def _kernel(self, pairs: Tensor) -> Tensor:
+        scales = self.logs.clamp(-20, 8).exp()
+        (rate, bent, constant, _), inputs = scales[-4:], pairs[..., -1]
+        if self.response != "linear":
+            inputs = inputs + constant
+        if self.response == "nonlinear":
+            inputs = inputs + bent * _matern(rate * pairs[..., -2])
+        return _matern(pairs[..., :-2] @ scales[:-4]) * inputs
+
+    def _inverse(self, pairs: Tensor) -> Tensor:
+        kernel = self._kernel(pairs)
+        noise = (self.logs[-1].clamp(max=8).exp() + 1e-10) * kernel.diagonal().mean()
+        return torch.cholesky_inverse(torch.linalg.cholesky(kernel + noise * torch.eye(len(kernel))))
+
+
+def _matern(squares: Tensor) -> Tensor:
+    r = (5 * squares + 1e-16).sqrt()
+    return (1 + r + r * r / 3) * (-r).exp()
+
+
+def find_response(groups: Sequence[Tensor], inputs: Tensor, values: Tensor) -> Response:
+    """The simplest dependence on the inputs that predicts held-out cases as well as any."""
+    # With hardly more distinct inputs than dimensions, every response fits a linear map.
+    if len(inputs.round(decimals=3).unique(dim=0)) < 2 * (inputs.shape[1] + 1):
+        return "nonlinear"
+    errors = {
+        kind: GaussianProcess(groups, inputs, values, kind).error
+        for kind in ("linear", "affine", "nonlinear")
+    }
+    rounding = 1e-4 * float(values.norm(dim=1).mean())
+    return next(kind for kind in errors if errors[kind] <= 1.03 * min(errors.values()) + rounding)

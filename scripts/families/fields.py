@@ -1,0 +1,149 @@
+"""Neural operators."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...datamodules.parameters import find_table, mesh_files, read_parameters
+from ...geometry import BadFiles, InputError
+from ...geometry.cases import iter_cases
+from ...geometry.files import write_table
+from ...geometry.files.meshes import KEEP_FIELDS, write_mesh
+from ...models.fields import FieldModel
+from ..paths import output_paths
+
+UNIT = "case"
+
+
+def data_class() -> Any:
+    from ...datamodules import FieldData
+
+    return FieldData
+
+
+def notes(module: Any, data: Any) -> list[str]:
+    network, task = module.model.network, module.model.task
+    intake, found, domain = network.intake, network.found, network.reference.domain
+    train, val, test = (len(data.parts[part]) for part in ("train", "val", "test"))
+    given = [*(each.name for each in intake.inputs), *intake.parameters, *["the pose"] * found["posed"]]
+    series = f", at {len(intake.times)} times" if intake.times else ""
+    return [
+        *data.cohort.notes,
+        f"Cases: {train} to train on, {val} to validate and {test} to test.",
+        f"The reference has {len(domain.points):,} points, and is {domain.topology()}.",
+        "The meshes correspond, so none is registered."
+        if found["shared"]
+        else "It is registered to each case.",
+        f"Cases are {'turned and ' * found['turns']}shifted onto it (--data.align overrides it).",
+        f"Task: {task}{series}, from {', '.join(['the shape', *given])}.",
+        *[f"The response to the inputs is {found['response']} (--model.response overrides it)."]
+        * bool(intake.inputs and "response" in module.hparams),
+        *(
+            f"{t} equals {s} on {f'patch {label}' if domain.labels.any() else 'the boundary'}, exactly."
+            for t, s, label in task.given
+        ),
+    ]
+
+
+def baselines(model: FieldModel, data: Any, rows: np.ndarray) -> dict[str, list[Any]]:
+    from ...models.field_baselines import field_baselines
+
+    reference = model.network.reference
+    train, new = (data.pulled(reference, part.tolist()) for part in (data.parts["train"], rows))
+    methods = field_baselines(model.network, train, new)
+    found: dict[str, list[Any]] = {name: [] for name in methods}
+    for k, transfer in enumerate(map(data.transfers(reference, rows.tolist()), rows)):
+        for name, values in methods.items():
+            found[name].append(model.on_mesh(transfer, values[k].numpy()))
+    return found
+
+
+def figures(outcome: Any) -> dict[str, Any]:
+    from ..field_plots import side_by_side
+
+    targets = outcome.model.network.intake.targets[:6]
+    return {f"{each.name}: truth, prediction and error": side_by_side(outcome, each) for each in targets}
+
+
+def media(outcome: Any, folder: Path) -> dict[str, Any]:
+    import wandb
+
+    return {"relative_errors": wandb.Histogram(outcome.losses)}
+
+
+def adopt(data: Any, model: FieldModel) -> None:
+    data.intake = model.network.intake
+
+
+def predict(model: FieldModel, options: Namespace) -> None:
+    """Write each mesh again with its fields, and a table. A bad file is named, and costs the others nothing."""
+    out, columns = options.out, model.network.intake.parameters
+    if out is None or out.suffix.lower() == ".csv":
+        raise InputError("this model writes meshes: give --out, a folder for them")
+    if options.embeddings or options.colour or options.format not in (None, "vtu", "vtk"):
+        raise InputError(
+            "a neural operator takes no --embeddings or --colour, and as --format only vtu or vtk"
+        )
+    homes: dict[Path, Path] = {}
+    for source in options.files:
+        files = mesh_files(source) if source.is_dir() else [source]
+        if source.resolve() in out.resolve().parents:  # earlier results are not inputs
+            files = [path for path in files if not path.resolve().is_relative_to(out.resolve())]
+        if not files:
+            raise InputError(f"{source}: there are no meshes in it")
+        homes |= dict.fromkeys(files, source if source.is_dir() else source.parent)
+    written = output_paths(list(homes), out, options.format or "vtu")
+    for path, target in written.items():
+        if path.suffix.lower() in KEEP_FIELDS and not options.format:
+            written[path] = target.with_name(path.name)
+    inputs = {path.resolve() for path in [*homes, *filter(None, [options.parameters])]}
+    if clashes := [
+        str(path) for path in (*written.values(), out / "predictions.csv") if path.resolve() in inputs
+    ]:
+        raise InputError(
+            f"the results would overwrite input files, so give another folder: {', '.join(clashes[:5])}"
+        )
+
+    @cache
+    def rows_of(home: Path) -> tuple[Path, dict[Path, np.ndarray]]:
+        if (table := options.parameters or find_table(home)) is None:
+            raise InputError(
+                f"it needs {', '.join(columns)}: put a parameters.csv beside it, or give --parameters"
+            )
+        return table, read_parameters(table, home, columns)
+
+    def solve(path: Path) -> str:
+        parameters = {}
+        if columns and path.is_file():
+            table, values = rows_of(homes[path])
+            if path.resolve() not in values:
+                raise InputError(f"{table} does not have one row for it, with {', '.join(columns)}")
+            parameters = dict(zip(columns, values[path.resolve()].tolist(), strict=True))
+        solution = model.solve(path, parameters)
+        write_mesh(written[path], path, solution.point_fields, solution.cell_fields, solution.warning)
+        return solution.warning
+
+    failures: dict[str, str] = {}
+    unusual: list[Path] = []
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for path, warning in iter_cases(solve, homes, description="Predicting"):
+            if isinstance(warning, InputError):
+                failures[str(path)] = str(warning).removeprefix(f"{path}: ")
+            else:
+                unusual.extend([path] * bool(warning))
+                yield {"file": path, "prediction": written[path], "warning": warning}
+        if len(failures) == len(homes):  # an earlier table stays as it is
+            raise BadFiles(failures)
+
+    write_table(out / "predictions.csv", rows())
+    if unusual:
+        count = f"{len(unusual)} of {len(homes)} cases are outside the training range"
+        print(f"{count}, such as {unusual[0]}: see {out / 'predictions.csv'}.", file=sys.stderr)
+    if failures:
+        raise BadFiles(failures)
