@@ -23,15 +23,13 @@ def main():
     shapes, rows = [data.cohort.shape(row) for row in data.parts["test"]], defaultdict(list)
     model.register(shapes[0])  # loads the compiled code
     for shape in shapes:
-        template, flow = model.flow(shape)
-        same = {"control": flow.control, "sigma": flow.sigma, "align": False}
+        template, _ = model.flow(shape)
         for name, function, settings in (
             ("lddmm-net, its code alone", encoder.flow, None),
             ("lddmm-net", model.flow, None),
-            ("`register`, defaults", register, {}),
-            ("`register`, the network's control points", register, same),
+            ("`register`", register, {"align": False}),
             ("`model.register`", model.register, {}),
-            ("`register`, 5 iterations a level", register, {"iterations": 5}),
+            ("`register`, 5 iterations a level", register, {"align": False, "iterations": 5}),
             ("`model.register`, 5 iterations a level", model.register, {"iterations": 5}),
         ):
             start = time.perf_counter()

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ...geometry import Shape
 from ...geometry.batch import Atoms
 from ...geometry.intake import Intake
-from ...geometry.lddmm import Flow, hamiltonian, shoot
+from ...geometry.lddmm import Flow, Match, Registrar, hamiltonian, shoot
 from ...geometry.lddmm.shooting import gram
 from .autoencoder import TemplateNetwork
 from .base import Training, View
@@ -77,6 +77,17 @@ class LDDMMNetwork(TemplateNetwork):
         )
         template = self.template().with_points(points + atoms.centre)
         return template, Flow(template.points, momenta, self.args["sigma"] * float(atoms.radius), steps)
+
+    @staticmethod
+    def register(template: Shape, flow: Flow, target: Shape, **settings: Any) -> Match:
+        """Go on from a `placed_flow`. The solver is faster on its own control points, which are fewer, so
+        the start is the momenta on those whose velocities come nearest to the flow's."""
+        registrar, origin = Registrar(template, align=False, **settings), flow.control.mean(0)
+        vertices, control = flow.control - origin, registrar.control - origin
+        reach, kernel = (gram(points, control, registrar.sigma) for points in (vertices, control))
+        velocities = gram(vertices, vertices, flow.sigma) @ flow.momenta
+        ridge = 0.01 * (kernel + 0.01 * torch.eye(len(control)))
+        return registrar(target, momenta=torch.linalg.solve(reach.T @ reach + ridge, reach.T @ velocities))
 
     def _coded(self, embeddings: Tensor) -> Tensor:
         """B×V×D momenta in the template's frame, from eigenvectors of about equal energy."""
