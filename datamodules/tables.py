@@ -129,6 +129,10 @@ class TableData(CaseData):
             raise InputError("give either --data.root, a table, or --data.name, a generated set")
         if self.name is not None:
             return _generated(self.name)
+        if "rank:" in str(self._reading[0]):
+            raise InputError(
+                "ranks change from table to table, so a model cannot use them: add a column of visits"
+            )
         try:
             found = read_measurements(Path(self.root).expanduser(), *self._reading)
         except InputError as error:

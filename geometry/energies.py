@@ -8,14 +8,14 @@ All come from φ along geodesics of the domain: ∇dφ(u, u) is the covariant ac
 """
 
 from collections.abc import Callable
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from .errors import InputError
 from .manifolds import Manifold
-from .manifolds.calculus import jet
 
 Energy = Literal["eells", "biharmonic", "harmonic"]
 Map = Callable[[Tensor], Tensor]
@@ -32,7 +32,7 @@ def energy_density(
 ) -> Tensor:
     """At each of N points x. The arguments are those of `losses.eells_energy`.
 
-    `f` may put leading dimensions before its N results, one for each of several maps.
+    With a `step`, `f` may put leading dimensions before its N results, one for each of several maps.
     """
     if energy not in get_args(Energy):
         raise InputError(f"the energy must be one of {', '.join(get_args(Energy))}, not {energy!r}")
@@ -90,11 +90,49 @@ def _jets(
 
     if step is None:
         bend = domain.connection(x, directions, directions)
-        y, velocity, second = jet(lambda t: at(x + t * directions - t * t / 2 * bend), x.new_zeros(()))
-        return y.narrow(axis - 1, 0, 1), velocity, second
+        times = domain.scalar(x.new_zeros(directions.shape[:2]))
+        y, velocity, second = _exact_jets(lambda t: at(x + t * directions - t * t / 2 * bend), times)
+        return y[:1], velocity, second
     step = step.to(x) if isinstance(step, Tensor) else x.new_full((), step)
     moves = domain.scalar(step) * directions
     values = at(torch.cat([x[None], domain.exp(x, torch.cat([moves, -moves]))]))
     y, ahead, behind = values.split([1, len(moves), len(moves)], axis - 1)
     step = target.scalar(step)
     return y, (ahead - behind) / (2 * step), (ahead + behind - 2 * y) / step.square()
+
+
+def _exact_jets(curves: Map, times: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """By reverse differentiation, one coordinate at a time. Many layers fail in nested forward mode."""
+    wanted = torch.is_grad_enabled()
+    if torch.is_inference_mode_enabled():
+        raise InputError("exact derivatives cannot be taken in inference mode: give a step, or use no_grad")
+    times = times.requires_grad_()
+
+    def rate(values: Tensor) -> Tensor:
+        if not values.requires_grad:
+            return torch.zeros_like(values)
+        found = torch.autograd.grad(values.sum(), times, create_graph=True, materialize_grads=True)[0]
+        return found.view_as(values).to(values)
+
+    with torch.enable_grad(), _PlainLayerNorm():
+        y = curves(times)
+    with torch.enable_grad():
+        velocities = list(map(rate, y.flatten(2).unbind(2)))
+        first, second = (
+            torch.stack(parts, 2).view(y.shape) for parts in (velocities, list(map(rate, velocities)))
+        )
+    return (y, first, second) if wanted else (y.detach(), first.detach(), second.detach())
+
+
+class _PlainLayerNorm(TorchFunctionMode):
+    """torch's fused layer norm has wrong third derivatives, which the gradient of an energy needs."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return (_layer_norm if func is torch.nn.functional.layer_norm else func)(*args, **kwargs or {})
+
+
+def _layer_norm(x: Tensor, shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
+    variance, mean = torch.var_mean(x, tuple(range(-len(shape), 0)), correction=0, keepdim=True)
+    return (x - mean) * (variance + eps).rsqrt() * (1 if weight is None else weight) + (
+        0 if bias is None else bias
+    )

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from ..geometry.energies import Energy, Map, energy_density
-from ..geometry.manifolds import Manifold
+from ..geometry.manifolds import Euclidean, Manifold
 from ..geometry.shape import as_float
 
 
@@ -29,9 +29,10 @@ def eells_energy(
         probes: Give an unbiased estimate from so many pairs of random directions. The exact value takes
             d(d + 1)/2 directions on a domain of dimension d.
         step: Take central differences of this length, or of one length for each row. That is faster than the
-            exact derivatives, sees the kinks of a ReLU, and needs no forward differentiation of f.
+            exact derivatives, and sees the kinks of a ReLU. In float32, rounding spoils a step much below
+            a hundredth of the length over which f varies.
     """
-    return energy_density("eells", f, as_float(x), domain, target, probes, step)
+    return energy_density("eells", f, _points(f, x), domain, target, probes, step)
 
 
 def biharmonic_energy(
@@ -44,7 +45,7 @@ def biharmonic_energy(
     step: float | Tensor | None = None,
 ) -> Tensor:
     """|tr ∇df|² at each row of x, with the arguments of `eells_energy`."""
-    return energy_density("biharmonic", f, as_float(x), domain, target, probes, step)
+    return energy_density("biharmonic", f, _points(f, x), domain, target, probes, step)
 
 
 def harmonic_energy(
@@ -57,7 +58,13 @@ def harmonic_energy(
     step: float | Tensor | None = None,
 ) -> Tensor:
     """|df|² at each row of x, with the arguments of `eells_energy`."""
-    return energy_density("harmonic", f, as_float(x), domain, target, probes, step)
+    return energy_density("harmonic", f, _points(f, x), domain, target, probes, step)
+
+
+def _points(f: Map, x: Tensor | ArrayLike) -> Tensor:
+    """An array takes the dtype and the device of a module."""
+    weights = [] if isinstance(x, Tensor) or not isinstance(f, nn.Module) else list(f.parameters())
+    return as_float(x).to(weights[0]) if weights else as_float(x)
 
 
 class EnergyLoss(nn.Module):
@@ -66,7 +73,8 @@ class EnergyLoss(nn.Module):
     Args:
         probes: As for `eells_energy`. By default the energy is exact on up to three dimensions, and one pair
             of directions is drawn on more.
-        step: As for `eells_energy`.
+        step: Of the central differences. By default 2% of the range of x in float32, and 0.01% in float64.
+            None takes exact derivatives.
     """
 
     def __init__(
@@ -75,13 +83,20 @@ class EnergyLoss(nn.Module):
         target: Manifold,
         energy: Energy = "eells",
         probes: int | Literal["auto"] | None = "auto",
-        step: float | None = None,
+        step: float | Literal["auto"] | None = "auto",
     ) -> None:
         super().__init__()
         self.domain, self.target, self.energy, self.step = domain, target, energy, step
         self.probes = probes if probes != "auto" else None if domain.dim <= 3 else 1
 
     def forward(self, f: Map, x: Tensor, step: float | Tensor | None = None) -> Tensor:
-        step = self.step if step is None else step
+        if step is None and self.step == "auto":
+            reach = self.domain.distance(x[:1], x).amax().detach()
+            reach = torch.where(reach > 0, reach, 1).clamp(
+                max=None if isinstance(self.domain, Euclidean) else 1, min=0
+            )
+            step = reach * torch.finfo(x.dtype).eps ** 0.25
+        elif step is None and not isinstance(self.step, str):
+            step = self.step
         with torch.autocast(x.device.type, enabled=False):
             return energy_density(self.energy, f, x, self.domain, self.target, self.probes, step).mean()

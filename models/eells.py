@@ -146,7 +146,7 @@ class Eells(ZooModule):
             1.0, size + 1, device=device
         )
         even = (torch.arange(count, device=device)[:, None] * strides + torch.rand(size, device=device)) % 1
-        box = network.scaled(network.low.lerp(network.high, even.double()))
+        box = network.scaled(network.low).lerp(network.scaled(network.high), even)
         if isinstance(domain, Euclidean):
             return box
         whole = torch.special.ndtri(even.clamp(1e-6, 1 - 1e-6))

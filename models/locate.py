@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..geometry import InputError
-from ..geometry.manifolds import Manifold
+from ..geometry.manifolds import Manifold, Product
 from ..geometry.measurements import Quantity
 from .tasks import Task
 
@@ -21,13 +21,13 @@ class Locate(Task):
 
     Attributes:
         quantity: The manifold, and how its points stand in a table.
-        variance: The training values' mean squared distance from their mean, which is the unit of the loss.
+        variances: Of the training values, for each factor of the manifold. They are the unit of the loss.
     """
 
     quantity: Quantity
     centre: list[float]
-    spread: float
-    variance: float
+    spread: list[float]
+    variances: list[float]
 
     name = "manifold"
     headline = "rms_distance"
@@ -42,17 +42,32 @@ class Locate(Task):
 
     @classmethod
     def of(cls, quantity: Quantity, values: Tensor) -> "Locate":
+        spread, variances = [], []
+        for part, points in quantity.split(values):
+            manifold = part.manifold()
+            variances.append(float(manifold.squared_distance(manifold.mean(points), points).mean()))
+            if variances[-1] < 1e-28:
+                raise InputError(f"there is nothing to learn: all the training values of {part} are the same")
+            spread += [float(manifold.to_free(points).var(0).mean().sqrt())] * manifold.free
         manifold = quantity.manifold()
-        points = values.reshape(-1, *manifold.shape)
-        free = manifold.to_free(points)
-        variance = float(manifold.squared_distance(manifold.mean(points), points).mean())
-        if variance < 1e-28:
-            raise InputError("there is nothing to learn: all the training values are the same")
-        return cls(quantity, free.mean(0).tolist(), float(free.var(0).mean().sqrt()), variance)
+        return cls(
+            quantity,
+            manifold.to_free(values.reshape(-1, *manifold.shape)).mean(0).tolist(),
+            spread,
+            variances,
+        )
+
+    @property
+    def variance(self) -> float:
+        return sum(self.variances)
 
     @cached_property
     def manifold(self) -> Manifold:
-        return self.quantity.manifold().with_order(1)
+        """To train on. The factors of a product count alike, whatever their units."""
+        if not self.quantity.parts:
+            return self.quantity.manifold().with_order(1)
+        weights = [self.variance / len(self.variances) / variance for variance in self.variances]
+        return Product(*(part.manifold() for part in self.quantity.parts), weights=weights).with_order(1)
 
     @property
     def names(self) -> list[str]:
@@ -66,12 +81,14 @@ class Locate(Task):
 
     def points(self, outputs: Tensor) -> Tensor:
         """In float64, which small differences between points need."""
-        free = self.spread * outputs.double()
-        return self.manifold.from_free(free + free.new_tensor(self.centre))
+        centre, spread = outputs.new_tensor([self.centre, self.spread], dtype=torch.float64)
+        return self.manifold.from_free(centre + spread * outputs)
 
     def outputs(self, points: Tensor) -> Tensor:
         """Those that give the N training values."""
-        return (self.manifold.to_free(points) - points.new_tensor(self.centre)) / self.spread
+        return (self.manifold.to_free(points) - points.new_tensor(self.centre)) / points.new_tensor(
+            self.spread
+        )
 
     def losses(self, network: Any, outputs: Tensor, view: Any, targets: Tensor) -> Tensor:
         return self.manifold.squared_distance(targets, self.points(outputs)) / self.variance
@@ -83,7 +100,7 @@ class Locate(Task):
         return self.manifold.project(torch.from_numpy(target).reshape(self.manifold.shape)).numpy()
 
     def errors(self, predictions: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> np.ndarray:
-        return self.manifold.distance(np.array(truths), np.array(predictions)).numpy()
+        return self.quantity.manifold().distance(np.array(truths), np.array(predictions)).numpy()
 
     def metrics(self, predictions: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> dict[str, float]:
         errors = self.errors(predictions, truths)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..geometry.measurements import Quantity
 from .drawing import BLUE, ORANGE, short
-from .field_plots import field_figures
+from .manifold_field_plots import field_figures
 from .manifold_views import View, channels, view_of
 
 DERIVATIVES = {"velocity": "black", "acceleration": "#1f4fd8", "jerk": "#d7191c"}

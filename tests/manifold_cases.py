@@ -1,6 +1,7 @@
 """The manifolds that the suites run over, and random points on them."""
 
 import torch
+from torch.func import jvp
 
 from shapezoo.geometry.manifolds import SPD, Euclidean, Kendall, Manifold, Product, Rotations, Sphere
 from shapezoo.geometry.manifolds.calculus import root
@@ -45,7 +46,8 @@ class Bare(Manifold):
 
 MANIFOLDS = [
     Euclidean(3), Sphere(1), Sphere(2), Sphere(5), Rotations(2), Rotations(3), SPD(2), SPD(3), Kendall(5, 2),
-    Kendall(6, 3), Product(Sphere(1), Sphere(1)), Product(Rotations(3), SPD(2), Euclidean(1)), HalfLine(),
+    Kendall(6, 3), Product(Sphere(1), Sphere(1)), Product(Rotations(3), SPD(2), Euclidean(1), weights=[1, 2, 5]),
+    HalfLine(),
 ]  # fmt: skip
 
 
@@ -58,3 +60,10 @@ def vectors(manifold, x, length=0.5):
     frame = manifold.frame(x)
     z = torch.randn(frame.shape[: -len(manifold.shape)], dtype=x.dtype)
     return manifold.vector(frame, length * z / root(z.square().sum(-1, keepdim=True)))
+
+
+def jet(curve, zero):
+    """The value, velocity and acceleration of a curve at time `zero`, by forward differentiation."""
+    one = torch.ones_like(zero)
+    (value, velocity), (_, acceleration) = jvp(lambda t: jvp(curve, (t,), (one,)), (zero,), (one,))[:2]
+    return value, velocity, acceleration

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from copy import copy
-from functools import wraps
+from functools import reduce, wraps
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from torch import Tensor
 from ..errors import InputError
 from ..shape import as_float
 from ..statistics import TangentPCA, frechet_mean, tangent_pca
-from .calculus import derivative, jet, root, runge_kutta
+from .calculus import derivative, root, runge_kutta
 
 _OF_POINTS = (
     "project", "tangent", "exp", "log", "inner", "norm", "distance", "squared_distance", "transport",
@@ -79,7 +79,11 @@ class Manifold:
         """Γ(u, v) in the surrounding coordinates: ∇_u V = D_u V + Γ(u, V) for a field V."""
 
         def bend(w: Tensor) -> Tensor:
-            return jet(lambda t: self.exp(x, t * w), x.new_zeros(()))[2]
+            """By differences of fourth order, which never ask `exp` for its derivatives at zero."""
+            size = self.scalar(self.norm(x, w).detach())
+            step = torch.finfo(x.dtype).eps ** (1 / 6) / torch.where(size > 0, size, 1)
+            near, far = (self.exp(x, k * step * w) + self.exp(x, -k * step * w) - 2 * x for k in (1, 2))
+            return torch.where(size > 0, (16 * near - far) / (12 * step**2), 0)
 
         return (bend(u - v) - bend(u + v)) / 4
 
@@ -216,6 +220,8 @@ def _taking_arrays(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
             if tensor.shape[-len(self.shape) :] != self.shape:
                 raise InputError(f"{self} takes arrays that end in {self.shape}, not {tuple(tensor.shape)}")
         named = {k: as_float(v) if isinstance(v, np.ndarray | list) else v for k, v in kwargs.items()}
+        if len(dtypes := {tensor.dtype for tensor in tensors}) > 1:
+            tensors = [tensor.to(reduce(torch.promote_types, dtypes)) for tensor in tensors]
         return method(self, *tensors, **named)
 
     return checked

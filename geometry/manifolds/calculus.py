@@ -51,13 +51,6 @@ def derivative(function: Callable[[Tensor], Tensor], x: Tensor, direction: Tenso
     return jvp(function, (x,), (direction,))[1]
 
 
-def jet(curve: Callable[[Tensor], Tensor], zero: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The value, velocity and acceleration of a curve at time `zero`, by forward differentiation."""
-    one = torch.ones_like(zero)
-    (value, velocity), (_, acceleration) = jvp(lambda t: jvp(curve, (t,), (one,)), (zero,), (one,))[:2]
-    return value, velocity, acceleration
-
-
 def runge_kutta(field: Callable[[Tensor], Tensor], state: Tensor, step: Tensor | float) -> Tensor:
     """One step of the classical fourth-order method."""
     first = step * field(state)

@@ -43,6 +43,7 @@ class Kendall(Manifold):
         return sylvester(x.mT @ x, 2 * skew(u.mT @ v))
 
     def tangent(self, x: Tensor, v: Tensor) -> Tensor:
+        x = self.project(x)
         v = self._on_sphere("tangent", x, v - v.mean(-2, keepdim=True))
         return v - x @ self._twist(x, x, v)
 
@@ -54,6 +55,7 @@ class Kendall(Manifold):
         return self._on_sphere("log", x, self.align(x, y))
 
     def connection(self, x: Tensor, u: Tensor, v: Tensor) -> Tensor:
+        x = self.project(x)
         return self.scalar(self.inner(x, u, v)) * x + x @ self._twist(x, u, v)
 
     def acceleration(self, x: Tensor, velocity: Tensor, second: Tensor) -> Tensor:
@@ -62,6 +64,7 @@ class Kendall(Manifold):
         return self.tangent(x, second - (2 * velocity - x @ spin) @ spin)
 
     def transport(self, x: Tensor, v: Tensor, w: Tensor) -> Tensor:
+        x = self.project(x)
         if self.m == 3:
             return super().transport(x, v, w)
         # In the plane the space is complex projective, and iv turns with v.
@@ -70,12 +73,13 @@ class Kendall(Manifold):
 
     def curvature(self, x: Tensor, u: Tensor, v: Tensor, w: Tensor) -> Tensor:
         """The sphere's, and O'Neill's terms."""
+        x = self.project(x)
         twists = u @ self._twist(x, v, w) + v @ self._twist(x, w, u) - 2 * w @ self._twist(x, u, v)
         return self.tangent(x, self._on_sphere("curvature", x, u, v, w) + twists)
 
     def frame(self, x: Tensor) -> Tensor:
         """The orthogonal complement of the translations, the scaling and the rotations."""
-        axes = torch.eye(self.m, dtype=x.dtype, device=x.device)
+        x, axes = self.project(x), torch.eye(self.m, dtype=x.dtype, device=x.device)
         first, second = torch.tril_indices(self.m, self.m, -1)
         turns = self.before(x) @ skew(axes[first, :, None] * axes[second, None])
         shifts = axes[:, None].expand(*x.shape[:-2], self.m, *self.shape)

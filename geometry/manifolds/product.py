@@ -1,6 +1,7 @@
 """Products of manifolds."""
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
 import torch
@@ -11,9 +12,16 @@ from .base import Manifold
 
 
 class Product(Manifold):
-    """A point is its factors' points, flattened and joined. `Product(Sphere(1), Sphere(1))` is a torus."""
+    """A point is its factors' points, flattened and joined. `Product(Sphere(1), Sphere(1))` is a torus.
 
-    def __init__(self, *factors: Manifold) -> None:
+    Args:
+        weights: On the factors' squared distances, for factors in different units.
+    """
+
+    def __init__(self, *factors: Manifold, weights: Sequence[float] | None = None) -> None:
+        self.weights = [1.0] * len(factors) if weights is None else list(weights)
+        if len(self.weights) != len(factors) or not all(0 < weight < math.inf for weight in self.weights):
+            raise InputError(f"expected {len(factors)} positive weights, not {self.weights}")
         if not factors:
             raise InputError("a product needs at least one factor")
         self.factors, self._sizes = factors, [math.prod(factor.shape) for factor in factors]
@@ -41,7 +49,8 @@ class Product(Manifold):
         return self.join(*self._each("tangent", x, v))
 
     def inner(self, x: Tensor, u: Tensor, v: Tensor) -> Tensor:
-        return torch.stack(torch.broadcast_tensors(*self._each("inner", x, u, v))).sum(0)
+        parts = torch.broadcast_tensors(*self._each("inner", x, u, v))
+        return torch.stack([weight * part for weight, part in zip(self.weights, parts, strict=True)]).sum(0)
 
     def exp(self, x: Tensor, v: Tensor) -> Tensor:
         return self.join(*self._each("exp", x, v))
@@ -63,9 +72,9 @@ class Product(Manifold):
 
     def frame(self, x: Tensor) -> Tensor:
         rows, start = [], 0
-        for factor, frame, size in zip(self.factors, self._each("frame", x), self._sizes, strict=True):
+        for frame, size, weight in zip(self._each("frame", x), self._sizes, self.weights, strict=True):
             margins = start, self.shape[0] - start - size
-            rows.append(torch.nn.functional.pad(frame.flatten(-len(factor.shape)), margins))
+            rows.append(torch.nn.functional.pad(frame.flatten(x.ndim) / weight**0.5, margins))
             start += size
         return torch.cat(rows, -2)
 
@@ -81,7 +90,7 @@ class Product(Manifold):
         return torch.cat(self._each("to_free", points), -1)
 
     def with_order(self, order: int) -> Self:
-        return type(self)(*(factor.with_order(order) for factor in self.factors))
+        return type(self)(*(factor.with_order(order) for factor in self.factors), weights=self.weights)
 
     def __repr__(self) -> str:
         return f"Product({', '.join(map(repr, self.factors))})"

@@ -101,48 +101,68 @@ class Lattice:
 
 
 class Globe:
-    """The unit sphere as an icosahedron with each edge cut into `cuts`. A cell is a node with its ring."""
+    """Nearly regular triangles on the unit sphere. A cell is a node with its whole ring."""
 
-    def __init__(self, cuts: int) -> None:
-        points = _icosphere(cuts)
-        self._faces = ConvexHull(points).simplices
-        self._centres = KDTree(points[self._faces].mean(1))
-        self._inverses = np.linalg.inv(points[self._faces])
+    def __init__(self, points: np.ndarray, faces: np.ndarray) -> None:
         rings: list[set[int]] = [set() for _ in points]
-        for face in self._faces.tolist():
+        for face in faces.tolist():
             for node in face:
                 rings[node].update(face)
-        cells = [[k, *sorted(ring - {k}), k][:7] for k, ring in enumerate(rings)]  # twelve rings have five
+        inner = np.bincount(faces.ravel(), minlength=len(points)) == np.array(list(map(len, rings))) - 1
+        cells = [[k, *sorted(rings[k] - {k}), k][:7] for k in np.flatnonzero(inner)]  # a ring may have five
         self.nodes, self.cells = torch.from_numpy(points), torch.tensor(cells)
+        self._faces, self._cell = faces[inner[faces].all(1)], inner.cumsum() - 1
+        self._centres = KDTree(points[self._faces].mean(1))
 
-        sphere, anchors = Sphere(2), self.nodes[:, None]
-        u, v = sphere.coordinates(
-            anchors, sphere.frame(anchors), sphere.log(anchors, self.nodes[self.cells])
-        ).unbind(2)
+        u, v = self._charted(self.cells[:, :1], self.nodes[self.cells]).unbind(2)
+        size = u.abs().max()
+        u, v = u / size, v / size
         taylor = torch.stack([u * u / 2, v * v / 2, u * v / 2**0.5, u, v], 2)
-        areas = np.bincount(self._faces.ravel(), np.abs(np.linalg.det(points[self._faces])).repeat(3))
-        self.bending = (
-            torch.linalg.pinv(taylor)[:, :3]
-            * torch.from_numpy(4 * np.pi * areas / areas.sum()).sqrt()[:, None, None]
-        )
+        a, b, c = points[faces].transpose(1, 0, 2)
+        volumes = np.abs((a * np.cross(b - a, c - a)).sum(1))
+        angles = 2 * np.arctan2(volumes, 1 + (a * b + b * c + c * a).sum(1))  # the spherical areas
+        areas = torch.from_numpy(np.bincount(faces.ravel(), angles.repeat(3) / 3)[inner])
+        self.bending = torch.linalg.pinv(taylor)[:, :3] * areas.sqrt()[:, None, None] / size**2
+
+    def _charted(self, anchors: Tensor, points: Tensor) -> Tensor:
+        sphere, at = Sphere(2), self.nodes[anchors]
+        return sphere.coordinates(at, sphere.frame(at), sphere.log(at, points))
 
     def locate(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        near = self._centres.query(x.numpy(), 4)[1]
-        shares = np.einsum("ni,nfij->nfj", x.numpy(), self._inverses[near])
-        rows, best = np.arange(len(x)), shares.min(2).argmax(1)
-        corners, shares = self._faces[near[rows, best]], shares[rows, best]
-        cell = corners[rows, shares.argmax(1)]
-        is_corner = self.cells.numpy()[cell][:, :, None] == corners[:, None]
-        ring = (is_corner * shares[:, None] / is_corner.sum(1, keepdims=True)).sum(2)
-        return torch.from_numpy(cell), torch.from_numpy(ring / ring.sum(1, keepdims=True))
+        """Barycentric shares in the normal coordinates of a corner."""
+        near = torch.from_numpy(self._faces[self._centres.query(x.numpy(), 4)[1]])
+        sides = self._charted(near[..., :1], self.nodes[near[..., 1:]])
+        shares = torch.linalg.solve(sides.mT, self._charted(near[..., :1], x[:, None, None]).mT)[..., 0]
+        shares = torch.cat([1 - shares.sum(2, keepdim=True), shares], 2)
+        best = torch.arange(len(x)), shares.amin(2).argmax(1)
+        corners, shares = near[best], shares[best]
+        cell = torch.from_numpy(self._cell)[corners[:, 0]]
+        is_corner = self.cells[cell][:, :, None] == corners[:, None]
+        return cell, (is_corner * shares[:, None] / is_corner.sum(1, keepdim=True)).sum(2)
 
 
-def _icosphere(cuts: int) -> np.ndarray:
-    """Its 10·cuts² + 2 points, from south to north."""
+def cap(centre: Tensor, radius: float, cell: float) -> tuple[np.ndarray, np.ndarray]:
+    """The points and faces of a hexagonal lattice round a centre, whose inner faces cover the radius."""
+    sphere, reach = Sphere(2), radius / cell + 2.2
+    steps = np.arange(-math.ceil(1.2 * reach), math.ceil(1.2 * reach) + 1)
+    i, j = np.meshgrid(steps, steps, indexing="ij")
+    plane, k = np.stack([i * 3**0.5 / 2, j + i / 2], 2).reshape(-1, 2), np.arange(i.size).reshape(i.shape)
+    faces = np.stack([k[:-1, :-1], k[1:, :-1], k[:-1, 1:], k[1:, :-1], k[:-1, 1:], k[1:, 1:]], 2).reshape(
+        -1, 3
+    )
+    used, faces = np.unique(faces[(np.hypot(*plane.T) <= reach)[faces].all(1)], return_inverse=True)
+    return sphere.exp(
+        centre, torch.from_numpy(cell * plane[used]) @ sphere.frame(centre)
+    ).numpy(), faces.reshape(-1, 3)
+
+
+def icosphere(cuts: int) -> tuple[np.ndarray, np.ndarray]:
+    """The points, from south to north, and the faces of an icosahedron with each edge cut into `cuts`."""
     golden = (1 + 5**0.5) / 2
     corners = np.array([np.roll([0, a, b * golden], k) for a in (1, -1) for b in (1, -1) for k in range(3)])
     shares = np.array([(i, j, cuts - i - j) for i in range(cuts + 1) for j in range(cuts + 1 - i)])
     exact = np.unique((shares @ np.eye(12, dtype=int)[ConvexHull(corners).simplices]).reshape(-1, 12), axis=0)
     points = exact @ corners
     points /= np.linalg.norm(points, axis=1, keepdims=True)
-    return points[points[:, 2].argsort(kind="stable")]
+    points = points[points[:, 2].argsort(kind="stable")]
+    return points, ConvexHull(points).simplices

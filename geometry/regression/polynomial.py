@@ -81,8 +81,10 @@ def fit_polynomial(
 
     for stage in get_args(Loss)[1 : get_args(Loss).index(loss) + 1]:
         for _ in range(50):  # iteratively reweighted least squares
-            ratios = distances()
-            ratios = ratios / (ratios.median() + 1e-12 * ratios.max() + 1e-300)
+            found = distances()
+            if stage == "huber":  # the median of those that the curve's own freedom cannot bring to zero
+                typical = found.sort().values[min((len(found) + order + 1) // 2, len(found) - 1)]
+            ratios = found / (typical + 1e-12 * found.max() + 1e-300)
             weights = (
                 (2 / ratios).clamp(max=1) if stage == "huber" else (1 - (ratios / 7) ** 2).clamp(min=0) ** 2
             )
@@ -127,8 +129,11 @@ def _best_start(problems: Problems, order: int) -> tuple[Tensor, int]:
     state = torch.cat(starts(problems, order, problems.manifold.mean(problems.values)), 1)
     if state.shape[1] == 1:
         return state, 2
-    both, steps = problems._replace(which=problems.which.expand(2, -1)), steps_for(problems, state)
-    state, cost, _ = descend(both, state, steps, 1e-3)
+    each, steps = (
+        problems._replace(which=problems.which.expand(state.shape[1], -1)),
+        steps_for(problems, state),
+    )
+    state, cost, _ = descend(each, state, steps, 1e-3)
     return state[:, cost.nan_to_num(torch.inf).argmin(), None], steps
 
 

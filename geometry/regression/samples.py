@@ -18,7 +18,7 @@ def paired(domain: Manifold, x: Array, target: Manifold, y: Array) -> tuple[Tens
     checked = []
     for name, manifold, points in (("the inputs", domain, x), ("the values", target, y)):
         try:
-            checked.append(manifold.checked(as_float(points).detach().to("cpu", torch.float64)))
+            checked.append(manifold.checked(as_float(points).detach().to("cpu", torch.float64, copy=True)))
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
     if len(checked[0]) != len(checked[1]):

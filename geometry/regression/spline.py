@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
@@ -12,7 +13,7 @@ from ..errors import InputError
 from ..manifolds import Euclidean, Manifold, Sphere
 from ..shape import as_float
 from .bending import Bending, evaluate
-from .meshes import Globe, Lattice, Mesh
+from .meshes import Globe, Lattice, Mesh, cap, icosphere
 from .samples import Array, paired, r_squared
 
 _MOST_NUMBERS = 2**27  # in the equations, and in their Jacobian: 1 GB each
@@ -57,6 +58,7 @@ class _Fit(NamedTuple):
     problem: Bending
 
 
+@torch.inference_mode(False)
 def fit_spline(
     manifold: Manifold,
     x: Array,
@@ -72,7 +74,7 @@ def fit_spline(
             margin of half a cell in 2D and 3D.
         weight: In the units of x, as `lam` is in scipy's `make_smoothing_spline`. By default it is chosen by
             generalised cross-validation.
-        domain: `Sphere(2)` for unit vectors.
+        domain: `Sphere(2)` for unit vectors. If they lie within 69° of their mean, it is the cap round them.
         resolution: The number of cells along the longest side, or round the equator. By default a line has
             a knot at each input, and other domains have cells somewhat smaller than the data's spacing.
     """
@@ -154,6 +156,11 @@ class _Sites:
         self.manifold, self.domain, self.x, self.y, self.resolution = manifold, domain, x, y, resolution
         self.distinct = np.unique(x.numpy(), axis=0) if x.shape[1] > 1 else np.unique(x.numpy())[:, None]
         self.sides = self.distinct.max(0) if isinstance(domain, Euclidean) else np.array([2 * math.pi, 2.0])
+        self.cap: tuple[Tensor, float] | None = None
+        if isinstance(domain, Sphere):
+            centre = domain.project(x.mean(0))
+            if 0 < (radius := float(domain.distance(centre, x).max())) < 1.2:
+                self.cap, self.sides = (centre, radius), np.array([2 * radius, math.pi / 2 * radius])
         if len(self.distinct) <= domain.dim:
             raise InputError(f"a spline on {domain} needs {domain.dim + 1} different inputs")
         if self.sides.min() <= 1e-6 * self.sides.max():
@@ -166,6 +173,9 @@ class _Sites:
         self.spacing = (self.sides.prod() / len(self.distinct)) ** (1 / domain.dim)
         self.cell = self.sides.max() / resolution if resolution else self._affordable()
         self.length = max(self.spacing, self.cell)  # the least that the data and the mesh resolve
+        if domain.dim == 1 and self.cell <= self.spacing and not resolution:  # the knots follow any bursts
+            self.length = min(self.length, 3.5 * float(np.quantile(np.diff(self.distinct[:, 0]), 0.25)))
+            self.density *= self.spacing / self.length
         self._check_size(self.cell)
 
     def _numbers(self, cell: float) -> tuple[float, float]:
@@ -205,8 +215,10 @@ class _Sites:
         return Bending(self.manifold, mesh, self.x, self.y, values)
 
     def _mesh(self, length: float) -> Mesh:
+        if self.cap:
+            return Globe(*cap(*self.cap, min(self.cell, self.cap[1] / 3)))
         if isinstance(self.domain, Sphere):
-            return Globe(max(round(self.sides[0] / self.cell / 5.2), 2))
+            return Globe(*icosphere(max(round(self.sides[0] / self.cell / 5.2), 2)))
         counts = np.ceil(self.sides / self.cell - 1e-9).astype(int)
         if self.domain.dim > 1:  # half a cell beyond the data, so that a grid of inputs lies in mid-cell
             return Lattice(
@@ -223,4 +235,11 @@ class _Sites:
                 knots.append(value)
         places = np.r_[knots, side]
         cuts = np.r_[0, np.ceil(np.diff(places) / max(side / 64, self.cell)).cumsum()]
-        return Lattice([np.interp(np.arange(cuts[-1] + 1), cuts, places)])
+        places = np.interp(np.arange(cuts[-1] + 1), cuts, places)
+        while True:  # cells grow by degrees into a gap, so that the curve has room to turn there
+            widths = np.diff(places)
+            beside = np.minimum(np.r_[np.inf, widths[:-1]], np.r_[widths[1:], np.inf])
+            abrupt = widths > 4 * np.maximum(beside, self.length)
+            if not abrupt.any():
+                return Lattice([places])
+            places = np.union1d(places, (places[:-1] + widths / 2)[abrupt])

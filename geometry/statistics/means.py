@@ -41,6 +41,7 @@ def frechet_mean(
         variance = float((shares @ space.inner(point, vectors, vectors)).detach())
         rounding = (8 * torch.finfo(vectors.dtype).eps) ** 2
         converged = square <= (rounding * (1 + variance) if tolerance is None else tolerance**2 * variance)
+        converged &= tolerance is not None or iteration > 0 or not square  # a flat space may have a tiny unit
         if converged or iteration == iterations:
             break
         if previous is not None:

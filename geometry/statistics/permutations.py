@@ -13,8 +13,8 @@ def shuffles(
 ) -> np.ndarray:
     """count×N row numbers: `covariate[row]` is the covariate, permuted at random.
 
-    A covariate that varies within subjects is permuted within each of them. One that belongs to the subject
-    is permuted between whole subjects. A blank subject stands for one that was seen once.
+    It is permuted within each subject in which it varies, and between all the other subjects, as wholes. A
+    blank subject stands for one that was seen once.
     """
     values = np.asarray(covariate)
     rows, rng = np.arange(len(values)), np.random.default_rng(seed)
@@ -24,8 +24,11 @@ def shuffles(
         return rng.permuted(np.tile(rows, (count, 1)), axis=1)
     if len(subjects) != len(rows):
         raise InputError(f"there are {len(subjects)} subjects for {len(rows)} observations")
-    names = [f"={name}" if name else str(row) for row, name in enumerate(np.asarray(subjects).astype(str))]
+    texts = (str(name) for name in np.asarray(subjects, object))
+    names = [str(row) if text in ("", "None", "nan") else f"={text}" for row, text in enumerate(texts)]
     _, first, subject = np.unique(names, return_index=True, return_inverse=True)
-    if np.array_equal(values, values[first][subject]):
-        return rng.permuted(np.tile(first, (count, 1)), axis=1)[:, subject]
-    return np.argsort(subject + rng.random((count, len(rows))), axis=1)[:, np.argsort(subject.argsort())]
+    differs = (values != values[first][subject]).reshape(len(rows), -1).any(1)
+    varies, between = np.bincount(subject, differs) > 0, np.tile(first, (count, 1))
+    between[:, ~varies] = rng.permuted(between[:, ~varies], axis=1)
+    within = np.argsort(subject + rng.random((count, len(rows))), axis=1)[:, np.argsort(subject.argsort())]
+    return np.where(varies[subject], within, between[:, subject])

@@ -37,6 +37,7 @@ class EellsNetwork(BaseNetwork):
     Attributes:
         low, high: The box round the training inputs, in their own units.
         reach: Its longest side, once scaled.
+        gaps: The start, the length and half the shortened length of each vast gap in a single input.
         coarsest: A length over which smoothing surely removes too much.
         finest: The length in which the shortest wave turns by a radian.
     """
@@ -49,6 +50,7 @@ class EellsNetwork(BaseNetwork):
     coarsest: Tensor
     finest: Tensor
     frequencies: Tensor
+    gaps: Tensor
 
     def __init__(self, intake: Columns, outputs: int, **args: Any) -> None:
         super().__init__(intake, outputs, **args)
@@ -62,6 +64,7 @@ class EellsNetwork(BaseNetwork):
         for name in ("reach", "coarsest", "finest"):
             self.register_buffer(name, torch.ones(()))
         self.register_buffer("frequencies", torch.zeros(size, args["waves"]))
+        self.register_buffer("gaps", torch.empty(0, dtype=torch.float64))
         features = 1 + size + 2 * args["waves"]
 
         def weights(rows: int, columns: int, gain: float) -> nn.Parameter:
@@ -77,7 +80,8 @@ class EellsNetwork(BaseNetwork):
         """Take the scales from the N training inputs, and start each member near the `outputs` of the rows
         that it has `seen`. So it winds round the target as they do."""
         self.low, self.high = x.aminmax(dim=0)
-        sides, dim, count = self.high - self.low, self.domain.dim, self.args["waves"]
+        self.gaps = _vast_gaps(x) if x.shape[1] == 1 else self.gaps
+        sides, dim, count = self._bridged(self.high) - self.low, self.domain.dim, self.args["waves"]
         flat = isinstance(self.domain, Euclidean)
         if not (sides.all() if flat else sides.any()):
             raise InputError(
@@ -107,11 +111,20 @@ class EellsNetwork(BaseNetwork):
         # A spline with as many degrees of freedom smooths over a sixth of this.
         self.coarsest = torch.tensor(min(2 * (float(volume) / fits[0][1]) ** (1 / dim), reach / 2))
 
+    def _bridged(self, x: Tensor) -> Tensor:
+        """The input, slowed smoothly to a halt in the middle of each vast gap."""
+        if not len(self.gaps):
+            return x
+        start, length, half = self.gaps.view(-1, 3).T
+        inside = (x - start).clamp(min=0).minimum(length)
+        crossed = half * ((inside / half).tanh() + ((inside - length) / half).tanh() + (length / half).tanh())
+        return x + (crossed - inside).sum(-1, keepdim=True)
+
     def scaled(self, x: Tensor) -> Tensor:
         """From the file's float64 numbers to the network's own."""
-        return (
-            (x - (self.low + self.high) / 2) / self.unit if isinstance(self.domain, Euclidean) else x
-        ).float()
+        if isinstance(self.domain, Euclidean):
+            x = (self._bridged(x) - (self.low + self._bridged(self.high)) / 2) / self.unit
+        return x.float()
 
     def features(self, x: Tensor) -> Tensor:
         phases = x @ self.frequencies
@@ -129,6 +142,14 @@ class EellsNetwork(BaseNetwork):
         hidden, direct = (self.features(x) @ both).split([self.args["width"], self.outputs], 2)
         hidden = torch.baddbmm(self.bias[members], nn.functional.silu(hidden), self.second[members])
         return torch.baddbmm(direct, nn.functional.silu(hidden), self.last[members])
+
+
+def _vast_gaps(x: Tensor) -> Tensor:
+    """Those beside which the waves could not resolve the data."""
+    places = x.unique()
+    lengths = places.diff()
+    kept = max(32, len(places) / 2) * lengths.median() if len(lengths) else 0
+    return torch.stack([places[:-1], lengths, 0 * lengths + kept / 2], 1)[lengths > 3 * kept].flatten()
 
 
 def _ridge(features: Tensor, targets: Tensor) -> tuple[Tensor, float]:

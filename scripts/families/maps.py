@@ -82,18 +82,19 @@ def predict(model: MapModel, options: Namespace) -> None:
     if out and out.resolve() in [path.resolve() for path in options.files]:
         raise InputError(f"the results would overwrite the input {out}, so give another --out")
     inputs, values = model.network.intake.inputs, model.task.quantity
-    tables = [read_table(path, expect=inputs.columns) for path in options.files]
+    names = [name.removeprefix("log:") for name in inputs.columns]
+    tables = [read_table(path, expect=names) for path in options.files]
     points = list(map(inputs.read, tables))
     warnings = list(map(model.warnings, points))
 
     def rows() -> Iterator[dict[str, Any]]:
         for table, x, flags in zip(tables, points, warnings, strict=True):
-            typed = zip(*map(table.text, inputs.columns), strict=True)
+            typed = zip(*map(table.text, names), strict=True)
             for line, cells, found, flag in zip(
                 table.lines, typed, values.cells(model.predict(x)), flags, strict=True
             ):
                 where = {"file": table.path, "line": line}
-                yield where | dict(zip(inputs.columns, cells, strict=True)) | found | {"warning": flag}
+                yield where | dict(zip(names, cells, strict=True)) | found | {"warning": flag}
 
     write_table(out, rows())
     if count := sum(bool(flag) for flags in warnings for flag in flags):

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 import scipy.linalg
 import torch
-from manifold_cases import MANIFOLDS, Bare, points, vectors
+from manifold_cases import MANIFOLDS, Bare, jet, points, vectors
 from scipy.spatial.transform import Rotation
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 from shapezoo.geometry import InputError
 from shapezoo.geometry.manifolds import SPD, Euclidean, Kendall, Product, Rotations, Sphere
-from shapezoo.geometry.manifolds.calculus import jet
 from shapezoo.geometry.manifolds.matrices import expm, logm, nearest_rotation, symmetric
 from shapezoo.geometry.statistics import shuffles
 
@@ -101,6 +100,37 @@ def test_a_users_class_gets_the_closed_forms(full):
     close(bare.connection(x, u, v), full.connection(x, u, v))
     close(bare.curvature(x, u, v, w), full.curvature(x, u, v, w))
     close(bare.transport(x, u / 4, v), full.transport(x, u / 4, v), 1e-7)
+
+
+def test_a_users_sphere_with_a_clamped_norm():
+    class Ball(Bare):
+        def exp(self, x, v):
+            length = v.norm(dim=-1, keepdim=True).clamp_min(1e-12)
+            return length.cos() * x + length.sin() * v / length
+
+    full, x = Sphere(2), points(Sphere(2), 3)
+    v, w = vectors(full, x), vectors(full, x)
+    close(Ball(full).transport(x, v, w), full.transport(x, v, w), 1e-7)
+    close(Ball(full).curvature(x, v, w, w), full.curvature(x, v, w, w), 1e-7)
+
+
+@pytest.mark.parametrize("m", [Kendall(5, 2), Kendall(5, 3)], ids=repr)
+def test_raw_landmarks_are_their_preshapes(m):
+    x = points(m, 3)
+    u, v = vectors(m, x), vectors(m, x)
+    for name, args in {
+        "transport": (u, v),
+        "connection": (u, v),
+        "curvature": (u, v, v),
+        "tangent": (u + 1,),
+    }.items():
+        close(getattr(m, name)(40 * x + 7, *args), getattr(m, name)(x, *args))
+    close(m.tangent(x[:, None], m.frame(40 * x + 7)), m.frame(40 * x + 7))
+
+
+def test_mixed_dtypes_and_small_units():
+    assert Rotations(3).distance(torch.eye(3), np.eye(3)).dtype == torch.float64
+    assert Euclidean(1).mean(1e-7 * torch.tensor([1, 2, 3, 10])).item() == pytest.approx(4e-7)
 
 
 def test_derivatives_are_right_at_zero(m):
@@ -210,5 +240,7 @@ def test_shuffles_respect_subjects():
     within = shuffles(visits, subjects, 200)
     assert (subjects[within] == subjects).all() and (np.sort(within) == np.arange(8)).all()
     assert len({tuple(row) for row in within}) > 60
+    once = shuffles(np.arange(8), ["a", "a", "b", "c", None, None, "", math.nan], 200)
+    assert (once[:, :2] < 2).all() and set(once[:, 2]) == set(range(2, 8))
     between = {tuple(row) for row in sex[shuffles(sex, subjects, 200)]}
     assert between == {tuple((subjects == name).astype(int)) for name in "abc"}

@@ -225,3 +225,36 @@ def test_units_dtypes_and_bad_input(fit):
             fit(S2, inputs, values)
     with pytest.raises(InputError, match="too large"):
         fit_spline(S2, y, y, resolution=1000)
+
+
+@pytest.mark.parametrize("radius", [1e-3, 0.3])
+def test_a_spline_on_a_patch_of_the_globe(radius):
+    u, pole = 2 * torch.rand(100, 2).double() - 1, torch.tensor([0.6, 0, 0.8]).double()
+    x, truth = S2.exp(pole, radius * u @ S2.frame(pole)), (2 * u[:, :1]).sin() * u[:, 1:]
+    y = truth + 0.05 * torch.randn(100, 1)
+    spline = fit_spline(Euclidean(1), x, y, domain=S2)
+    assert (
+        spline.converged
+        and (spline(x) - truth).std() < 1.15 * (fit_spline(Euclidean(1), u, y)(u) - truth).std()
+    )
+    assert spline(-x).isfinite().all()
+
+
+def test_bursts_far_apart():
+    u = torch.rand(80).double()
+    t, truth = (
+        u + 1000 * (torch.arange(80) % 2),
+        S2.project(torch.stack([(4 * u).cos(), (4 * u).sin(), u], 1)),
+    )
+    with torch.inference_mode():
+        assert S2.distance(fit_spline(S2, t, noisy(S2, truth, 0.02))(t), truth).mean() < 0.016
+
+
+def test_a_geodesic_across_a_gap_of_more_than_half_a_turn():
+    t = np.r_[np.linspace(0, 0.23, 10), np.linspace(2, 2.23, 10)]
+    assert fit_polynomial(S2, t, np.c_[np.cos(2 * t), np.sin(2 * t), 0 * t]).r2 == pytest.approx(1)
+
+
+def test_a_robust_fit_keeps_a_few_clean_points():
+    for y in np.random.default_rng(0).normal(size=(4, 6)):
+        assert fit_polynomial(Euclidean(1), range(6), y, 3, "tukey").weights.min() > 0.5

@@ -99,11 +99,31 @@ def test_gradients_in_the_weights(target):
     t = points(LINE, 3)
 
     def energy(weights):
-        return EnergyLoss(LINE, target)(lambda t: target.from_free((t * weights[0] + weights[1]).sin()), t)
+        return EnergyLoss(LINE, target, step=None)(
+            lambda t: target.from_free((t * weights[0] + weights[1]).sin()), t
+        )
 
     assert torch.autograd.gradcheck(
         energy, torch.randn(2, target.free).double().requires_grad_(), fast_mode=True
     )
+
+
+def test_a_users_usual_layers():
+    layers = nn.Linear(2, 8), nn.LayerNorm(8), nn.SiLU(), nn.Linear(8, 3)
+    net, x = nn.Sequential(*layers).double(), torch.rand(20, 2).double()
+
+    def f(x):
+        return nn.functional.normalize(net(x), dim=1)
+
+    values = [EnergyLoss(Euclidean(2), S2, step=step)(f, x) for step in (None, "auto")]
+    assert_close(*values, rtol=1e-5, atol=0)
+    assert_close(*(torch.autograd.grad(value, net[0].weight)[0] for value in values), rtol=1e-3, atol=1e-4)
+    with torch.no_grad():
+        assert_close(eells_energy(f, x, Euclidean(2), S2).mean(), values[0])
+    net.float()
+    with torch.inference_mode():
+        assert EnergyLoss(Euclidean(2), S2)(f, x.float()).item() == pytest.approx(values[0].item(), rel=0.02)
+    assert eells_energy(net, x.numpy(), Euclidean(2), Euclidean(3)).dtype == torch.float32
 
 
 def test_a_map_to_another_space_is_refused():

@@ -104,3 +104,12 @@ def test_refusals():
     ]:
         with pytest.raises(InputError, match=cause):
             fitted(TableData.from_arrays(x, values, S2), **settings)
+
+
+def test_a_vast_gap_and_a_factor_in_a_small_unit():
+    t, y = samples()
+    target, later = Product(Euclidean(1), S2), 100 * (t > 0.5)
+    values = target.join(1e4 * (t + 0.02 * torch.randn(40))[:, None], y)
+    model = fitted(TableData.from_arrays(t + later, values, target, test_share=0, steps=25), folds=4).export()
+    directions = target.split(model.predict(t + later))[1]
+    assert S2.distance(directions, track(t)).mean() < 0.7 * S2.distance(y, track(t)).mean()

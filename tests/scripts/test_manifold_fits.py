@@ -101,3 +101,22 @@ def test_svarm_regresses_a_rotation(shapezoo, tmp_path):
     assert model.about["scores"]["rms_distance"] < 0.1
     assert model.predict(shape)[0].tolist() == pytest.approx([1, 0], abs=0.1)
     assert "heading_deg" in shapezoo("predict", tmp_path / "run", tmp_path / "in" / "0.csv")
+
+
+def test_a_logarithmic_input_with_folds_and_a_given_split(shapezoo, tmp_path):
+    parts = ["train", "train", "val", "test"] * 6
+    rows = (f"{2 ** (k / 3):.4f},{10 * k},{part}" for k, part in enumerate(parts))
+    (tmp_path / "t.csv").write_text("\n".join(["dose,angle_deg,split", *rows]))
+    data = (
+        f"--data.root={tmp_path / 't.csv'}",
+        "--data.values=angle_deg",
+        "--data.manifold=circle",
+        "--data.steps=10",
+    )
+    fit = "fit", "--config=eells", *data, "--model.weight=0.01", f"--out={tmp_path / 'run'}", *QUICK
+    assert "ranks change" in shapezoo(*fit, "--data.inputs=rank:dose", code=1)
+    printed = shapezoo(*fit, "--data.inputs=log:dose", "--folds=2")
+    assert "12 to train on, 6 to validate, and 6 to test" in printed and "2-fold" in printed
+    (tmp_path / "new.csv").write_text("dose\n8\n")
+    row = shapezoo("predict", tmp_path / "run", tmp_path / "new.csv").splitlines()[1].split(",")
+    assert row[2] == "8" and float(row[3]) == pytest.approx(90, abs=3)
