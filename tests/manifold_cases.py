@@ -46,8 +46,8 @@ class Bare(Manifold):
 
 MANIFOLDS = [
     Euclidean(3), Sphere(1), Sphere(2), Sphere(5), Rotations(2), Rotations(3), SPD(2), SPD(3), Kendall(5, 2),
-    Kendall(6, 3), Product(Sphere(1), Sphere(1)), Product(Rotations(3), SPD(2), Euclidean(1), weights=[1, 2, 5]),
-    HalfLine(),
+    Kendall(6, 3), Product(Sphere(1), Sphere(1)),
+    Product(Rotations(3), SPD(2), Euclidean(1), weights=[1, 2, 5]), HalfLine(),
 ]  # fmt: skip
 
 

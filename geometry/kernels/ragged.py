@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .problem import Sizes
 
-LARGE = 1000  # points on one side of an item, below which no path in linear time pays
+LARGE = 1400  # points on one side of an item, below which no path in linear time pays
 
 
 def runs(x_sizes: Sizes, y_sizes: Sizes) -> Iterator[tuple[slice, slice, Sizes, Sizes]]:

@@ -40,8 +40,8 @@ def permutation_test(
     `fit_polynomial`'s. So the test is exact even where that way ends a little short.
 
     Args:
-        subjects: One for each value. Times are shuffled within each subject, or between whole subjects if
-            each has only one time.
+        subjects: One for each value. Times are shuffled within each subject that has several, and
+            between the other subjects as wholes.
     """
     problems, _, _ = posed(manifold, t, y, order)
     which, values = problems.which[0], problems.values
