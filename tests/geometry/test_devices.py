@@ -13,7 +13,8 @@ from shapezoo import models
 from shapezoo.datamodules import ShapeData
 from shapezoo.geometry import InputError, Shape, gauss_sum
 from shapezoo.geometry.kernels import backends, ragged
-from shapezoo.losses import VarifoldLoss
+from shapezoo.geometry.manifolds import SPD, Kendall, Rotations, Sphere
+from shapezoo.losses import EnergyLoss, VarifoldLoss
 
 ELSEWHERE = torch.device("meta")  # a CPU build of torch cannot run autograd for "cuda", even on fake tensors
 REAL_BACKEND = backends._backend
@@ -80,3 +81,14 @@ def test_a_training_step_stays_on_its_device(fake, monkeypatch, architecture):
         view, targets = type(view)(*map(fake.mode.from_tensor, view)), fake.mode.from_tensor(targets)
         module.model.task.losses(network, network(view), view, targets).mean().backward()
     assert {parameter.grad.device for parameter in network.parameters()} == {ELSEWHERE}
+
+
+@pytest.mark.parametrize("target", [Sphere(2), Rotations(3), SPD(2), Kendall(5, 3)], ids=repr)
+def test_energies_and_distances_stay_on_their_device(target):
+    layer, x = torch.nn.Linear(3, target.free, device=ELSEWHERE), torch.ones(4, 3, device=ELSEWHERE)
+
+    def f(x):
+        return target.from_free(layer(x))
+
+    loss = EnergyLoss(Sphere(2), target)(f, x) + target.squared_distance(f(x), f(-x)).mean()
+    assert torch.autograd.grad(loss, layer.weight)[0].device == ELSEWHERE
