@@ -93,7 +93,9 @@ class EellsNetwork(BaseNetwork):
         reach = float(sides.max())
         volume = float(sides.prod()) if flat else sides.norm() ** dim
         spacing = (float(volume) / len(x.unique(dim=0))) ** (1 / dim)
-        top = min(math.pi / spacing, 2.5 * max(count, 24) ** (1 / dim) / reach)
+        # Many waves on a line may lie nearly a turn apart. A few must lie closer, to do without a period.
+        extent = 2.5 * max(count, 24) ** (1 / dim) + 3 * max(count - 24, 0) * (dim == 1)
+        top = min(math.pi / spacing, extent / reach)
         self.reach, self.finest = torch.tensor(reach), torch.tensor(1 / top)
         directions = torch.randn(len(sides), count)
         ranks = (torch.arange(count) + 0.5) / max(count, 1)

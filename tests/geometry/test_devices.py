@@ -84,7 +84,8 @@ def test_a_training_step_stays_on_its_device(fake, monkeypatch, architecture):
 
 
 @pytest.mark.parametrize("target", [Sphere(2), Rotations(3), SPD(2), Kendall(5, 3)], ids=repr)
-def test_energies_and_distances_stay_on_their_device(target):
+def test_energies_and_distances_stay_on_their_device(target, monkeypatch):
+    monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: nullcontext())
     layer, x = torch.nn.Linear(3, target.free, device=ELSEWHERE), torch.ones(4, 3, device=ELSEWHERE)
 
     def f(x):
