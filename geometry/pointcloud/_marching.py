@@ -60,12 +60,10 @@ def measure(
             run = _dot(work, 0, work, 1, size) ** 2
             rise = max(_dot(work, 0, work, 0, size) - run - 12 * noise**2, 0.0)
             lengths[e] = math.sqrt(run + 1.2 * rise) * (half / math.sin(half) if half else 1.0)
-            if not _normalise(flat, 0, d):
-                flat[0, 0] = 1.0
             for a in range(d):
-                steps[e, a] = lengths[e] * flat[0, a]
                 for b in range(d):
                     turns[e, a, b] = _dot(frames[j], a, frames[c], b, size)
+                    flat[1, b] -= turns[e, a, b] * flat[0, a]
             for _ in range(3):  # Newton–Schulz, towards the nearest orthogonal matrix
                 for a in range(d):
                     for b in range(d):
@@ -74,6 +72,14 @@ def measure(
                 for a in range(d):
                     for b in range(d):
                         turns[e, a, b] = _dot(gram, a, gram, d + b, d)
+            # The chord's shadow leans towards the flatter direction. Its height, seen from the other end,
+            # tells by how much.
+            for a in range(d):
+                flat[0, a] += _dot(turns[e], a, flat, 1, d) / 3
+            if not _normalise(flat, 0, d):
+                flat[0, 0] = 1.0
+            for a in range(d):
+                steps[e, a] = lengths[e] * flat[0, a]
 
 
 @_inline
@@ -112,10 +118,13 @@ def march(
     lengths: np.ndarray,
     steps: np.ndarray,
     turns: np.ndarray,
+    sectional: np.ndarray,
     slack: np.ndarray,
+    noise: float,
     source: int,
     offset: np.ndarray,
     wanted: np.ndarray,
+    floor: np.ndarray,
     distance: np.ndarray,
     heading: np.ndarray,
     radius: np.ndarray,
@@ -179,7 +188,7 @@ def march(
                 shares[main], parent[j], arrival = 1.0, others[known[main]], 0.0
                 for a in range(d):
                     aside[count, a] = aside[main, a]
-                overhang[j] = _bracket(aside, costs, shares, count, d)
+                miss = overhang[j] = _bracket(aside, costs, shares, count, d)
                 for k in range(count):
                     if shares[k]:
                         for a in range(d):
@@ -188,17 +197,25 @@ def march(
                 for k in range(count):
                     if shares[k]:
                         e, c = known[k], others[known[k]]
-                        # Exact for a circular front of any radius, so its curvature need not be known.
-                        gain = _dot(steps, e, carried, k, d) + _dot(steps, e, heading, j, d)
-                        gain /= 1 + max(_dot(carried, k, heading, j, d), 0.0)
+                        gain, agreement = spans[k] - radius[c], _dot(carried, k, heading, j, d)
+                        if agreement > 0.5:  # Napier's analogy holds for a circular front of any radius
+                            gain = _dot(steps, e, carried, k, d) + _dot(steps, e, heading, j, d)
+                            gain *= 1 + (sectional[j] + sectional[c]) * _dot(aside, k, aside, k, d) / 24
+                            gain /= 1 + agreement
                         arrival += shares[k] * (distance[c] + gain)
                         radius[j] += shares[k] * max(radius[c] + gain, 0.0)
                         overhang[j] += shares[k] * 0.9 * overhang[c]
-            distance[j] = arrival
-            # A ray that would have come from outside the cloud bends round its edge, and starts afresh.
-            if overhang[j] > slack[j] or arrival > upper + 0.02 * slack[j]:
+                # A ray that would have come from outside the cloud bends round its edge, and spreads afresh.
+                if overhang[j] > slack[j] and miss:
+                    along, excess = _dot(steps, known[main], heading, j, d), min(overhang[j] - slack[j], miss)
+                    for a in range(d):
+                        heading[j, a] = along * heading[j, a] + excess / miss * aside[count, a]
+                    radius[j], overhang[j] = _normalise(heading, j, d), slack[j]
+                    arrival += radius[j] - along
+            distance[j] = max(arrival, floor[j])
+            radius[j] += max(floor[j] - arrival, 0.0)
+            if arrival > upper + 0.02 * slack[j] + noise:  # a single arc does better
                 distance[j], radius[j], parent[j] = upper, lengths[nearest], others[nearest]
-                overhang[j] = min(overhang[j], slack[j])
                 for a in range(d):
                     heading[j, a] = steps[nearest, a]
                 _normalise(heading, j, d)

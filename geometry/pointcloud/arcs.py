@@ -6,6 +6,7 @@ The chains are straightened as they grow: a point keeps the direction in which i
 next takes its own from the neighbours on either side of it.
 """
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -61,6 +62,10 @@ class Arcs:
         _marching.measure(
             points, frames, self.starts, self.others, cloud.noise, self.lengths, self.steps, self.turns
         )
+        # Gauss's equation, averaged over the planes. Where the points do not resolve it, it is held in check.
+        form = cloud.charts.curvature
+        scalar = squares(np.einsum("naai->ni", form)) - squares(form).sum((1, 2))
+        self.sectional = (scalar / max(d * (d - 1), 1)).clip(-(cloud.spacing**-2), cloud.spacing**-2)
 
     def front(self, row: int, offset: np.ndarray, wanted: np.ndarray | slice = slice(None)) -> Front:
         """From a place, at least as far as the rows that are `wanted`."""
@@ -68,28 +73,34 @@ class Arcs:
         front = Front(np.full(n, np.inf), np.zeros((n, d)), np.zeros(n), np.full(n, -1), np.full(n, n))
         marks = np.zeros(n, bool)
         marks[wanted] = True
+        # At a crease the frames disagree, and rays could come in under the straight line.
+        floor = np.sqrt(squares(self.cloud.points - self.cloud.points[row]))
+        floor -= 1.5 * np.linalg.norm(offset) + 4 * self.cloud.noise
         arcs = self.starts, self.others, self.lengths, self.steps, self.turns
-        _marching.march(*arcs, self.cloud.spacing, int(row), np.ascontiguousarray(offset), marks, *front)
+        local = self.sectional, self.cloud.spacing, self.cloud.noise
+        _marching.march(*arcs, *local, int(row), np.ascontiguousarray(offset), marks, floor, *front)
         return front
 
-    def between(
-        self, sources: Places, targets: Places, with_headings: bool = True
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """S×T distances, and the S×T×d headings at the targets."""
+    def rays(
+        self, sources: Places, targets: Places, pairs: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each source, `Front.at` the targets, or at least at those that its row of `pairs` marks."""
+
+        def work(k: int) -> tuple[np.ndarray, np.ndarray]:
+            wanted = targets.rows if pairs is None else targets.rows[pairs[k]]
+            return self.front(sources.rows[k], sources.offsets[k], wanted).at(targets)
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            yield from pool.map(work, range(len(sources.rows)))
+
+    def between(self, sources: Places, targets: Places) -> np.ndarray:
+        """S×T distances."""
         distances = np.empty((len(sources.rows), len(targets.rows)))
-        headings = np.empty((*distances.shape, self.cloud.dimension * with_headings))
-
-        def work(k: int) -> None:
-            distances[k], found = self.front(sources.rows[k], sources.offsets[k], targets.rows).at(targets)
-            headings[k] = found[:, : headings.shape[2]]
-
-        pool = ThreadPoolExecutor(torch.get_num_threads())
-        try:
-            for job in with_progress([pool.submit(work, k) for k in range(len(distances))], "Distances"):
-                job.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return distances, headings
+        for k, ray in zip(
+            with_progress(range(len(distances)), "Distances"), self.rays(sources, targets), strict=True
+        ):
+            distances[k] = ray[0]
+        return distances
 
     def path(self, front: Front, end: int) -> np.ndarray:
         """Points from the front's source to a row that it has reached, about a spacing apart."""

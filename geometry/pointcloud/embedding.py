@@ -4,26 +4,27 @@ The stress has a minimum for every near symmetry of the manifold, and descent fi
 few far-apart nodes are first tried everywhere on a net of landmarks, and the best tries compete.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 
+from ..cases import with_progress
 from ..errors import InputError
 from .arcs import Arcs
 from .fits import squares
 from .patches import Places, lift, locate, on_points, tangents, walk, within
 
-_MOST_UNKNOWNS = 4000
-_LANDMARKS, _SCOUTS, _RIVALS = 256, 20, 4
+MOST_UNKNOWNS = 4000
+_LANDMARKS, _SCOUTS, _RIVALS = 256, 20, 8
 
 
 def checked(given: np.ndarray, dimension: int) -> np.ndarray:
     """Symmetric, with NaN where neither half has a distance."""
     if given.ndim != 2 or given.shape[0] != given.shape[1] or len(given) < 2:
         raise InputError(f"the distances must be a square matrix of at least 2 nodes, not {given.shape}")
-    if len(given) * dimension > _MOST_UNKNOWNS:
-        raise InputError(f"at most {_MOST_UNKNOWNS // dimension} nodes can be placed, not {len(given)}")
+    if len(given) * dimension > MOST_UNKNOWNS:
+        raise InputError(f"at most {MOST_UNKNOWNS // dimension} nodes can be placed, not {len(given)}")
     if (given < 0).any():
         raise InputError(f"the distance between nodes {_pair(given < 0)} is negative")
     top = given.max(where=np.isfinite(given), initial=0)
@@ -54,21 +55,32 @@ def embed(arcs: Arcs, given: np.ndarray) -> tuple[Places, np.ndarray]:
             raise InputError(f"no chain of known distances joins nodes {_pair(apart)}")
         full = np.where(np.isnan(given), chains, given)
     marks = _far_apart(lambda k: squares(cloud.points - cloud.points[k]), min(_LANDMARKS, len(cloud.points)))
-    table, headings = arcs.between(on_points(cloud, marks), on_points(cloud, marks))
+    net = on_points(cloud, marks)
+    table, headings = map(np.array, zip(*with_progress(arcs.rays(net, net), "Landmarks"), strict=True))
     # Stands for the distance between pieces.
     far = 2 * max(m.max(where=np.isfinite(m), initial=0) for m in (table, full))
-    table, full = np.minimum((table + table.T) / 2, far), np.minimum(full, far)
+    table, full, given = (np.minimum(m, far) for m in ((table + table.T) / 2, full, given))
     scouts = _far_apart(full.__getitem__, min(_SCOUTS, len(full)))
     among = full[np.ix_(scouts, scouts)]
     rivals = _on_net(arcs, marks, table, headings, among, _tries(table, among), far)
-    best = min((_descend(arcs, rival, among, far, 5) for rival in rivals), key=lambda fit: fit[2])[0]
+    # Chains of edges are too rough to tell near symmetries apart, so there the whole graph must decide.
+    if not np.isnan(given[np.ix_(scouts, scouts)]).any():
+        fits = [_descend(arcs, rival, among, far, range(5)) for rival in rivals[: _RIVALS // 2]]
+        rivals = [min(fits, key=lambda fit: fit[2])[0]]
 
-    # Every node starts at the point whose distances from the scouts suit it best.
-    fields = np.minimum(arcs.between(best, on_points(cloud, np.arange(len(cloud.points))))[0], far)
-    sizes = squares(fields.T)
-    places = on_points(cloud, np.array([(sizes - 2 * row @ fields).argmin() for row in full[:, scouts]]))
-    places.rows[scouts], places.offsets[scouts] = best
-    places, found, _ = _descend(arcs, places, np.minimum(given, far), far, 30)
+    def joined(rival: Places) -> Places:
+        """Every node starts at the point whose distances from the scouts suit it best."""
+        fields = np.minimum(arcs.between(rival, on_points(cloud, np.arange(len(cloud.points)))), far)
+        sizes = squares(fields.T)
+        places = on_points(cloud, np.array([(sizes - 2 * row @ fields).argmin() for row in full[:, scouts]]))
+        places.rows[scouts], places.offsets[scouts] = rival
+        return places
+
+    starts = [joined(rival) for rival in with_progress(rivals, "Starts")]
+    if len(starts) > 1:
+        fits = [_descend(arcs, start, given, far, range(8)) for start in with_progress(starts, "Trials")]
+        starts = [min(fits, key=lambda fit: fit[2])[0]]
+    places, found, _ = _descend(arcs, starts[0], given, far, with_progress(range(30), "Placing nodes"))
     return places, np.where(found < far, found, np.inf)
 
 
@@ -150,14 +162,14 @@ def _moved(arcs: Arcs, places: Places, moves: np.ndarray) -> Places:
 
 
 def _descend(
-    arcs: Arcs, places: Places, given: np.ndarray, far: float, steps: int
+    arcs: Arcs, places: Places, given: np.ndarray, far: float, steps: Iterable[int]
 ) -> tuple[Places, np.ndarray, float]:
-    """With true geodesics. Returns the places, their distances, and the stress."""
+    """With true geodesics. Returns the places, the distances of the known pairs, and the stress."""
     known = ~np.isnan(given) & ~np.eye(len(given), dtype=bool)
     least, damping, trial = np.inf, 1e-4, places
-    for _ in range(steps):
-        distances, slopes = arcs.between(trial, trial)
-        distances = np.minimum((distances + distances.T) / 2, far)
+    for _ in steps:
+        distances, slopes = map(np.array, zip(*arcs.rays(trial, trial, known), strict=True))
+        distances = np.minimum((distances + distances.T) / 2, far) * known
         errors = np.where(known, distances - given, 0)
         stress, before = float((errors**2).sum()), least
         if stress < least:

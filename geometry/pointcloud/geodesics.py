@@ -42,10 +42,14 @@ class Geodesics(Manifold):
         return self.cloud.dimension
 
     @cached_property
+    def _smooth(self) -> Cloud:
+        return patches.smoothed(self.cloud)
+
+    @cached_property
     def _arcs(self) -> "Arcs":
         from .arcs import Arcs
 
-        return Arcs(self.cloud)
+        return Arcs(self._smooth)
 
     def distances(self, source: Where, targets: Where | None = None) -> Tensor:
         """From a place to every point, or to the `targets`; a row for each of several. Pieces are infinitely
@@ -63,7 +67,7 @@ class Geodesics(Manifold):
     def path(self, start: int, end: int) -> Tensor:
         """M×D points along a shortest geodesic from one row to another, less than a spacing apart."""
         rows = self._rows(as_tensor([int(k) if isinstance(k, Tensor) else k for k in (start, end)]).numpy())
-        if self.cloud.pieces[rows[0]] != self.cloud.pieces[rows[1]]:
+        if self._smooth.pieces[rows[0]] != self._smooth.pieces[rows[1]]:
             raise InputError(f"no path joins points {start} and {end}: they lie on different pieces")
         front = self._arcs.front(rows[0], np.zeros(self.dim), rows[1:])
         return self._like(self._arcs.path(front, rows[1]))
@@ -85,24 +89,24 @@ class Geodesics(Manifold):
                 f"the placed nodes miss their distances by {misfit:.0%}: are those in the cloud's units?",
                 stacklevel=2,
             )
-        return self._like(patches.lift(self.cloud, places))
+        return self._like(patches.lift(self._smooth, places))
 
     def project(self, x: Tensor) -> Tensor:
-        return self._each(lambda x: patches.lift(self.cloud, self._nearby(x)), x)
+        return self._each(lambda x: patches.lift(self._smooth, self._nearby(x)), x)
 
     def frame(self, x: Tensor) -> Tensor:
-        return self._each(lambda x: patches.tangents(self.cloud, patches.locate(self.cloud, x)), x)
+        return self._each(lambda x: patches.tangents(self._smooth, patches.locate(self._smooth, x)), x)
 
     def tangent(self, x: Tensor, v: Tensor) -> Tensor:
         frame = self.frame(x)
         return self.vector(frame, self.coordinates(x, frame, v))
 
     def connection(self, x: Tensor, u: Tensor, v: Tensor) -> Tensor:
-        cloud = self.cloud
+        cloud = self._smooth
         return -self._each(lambda x, u, v: patches.bend(cloud, patches.locate(cloud, x).rows, u, v), x, u, v)
 
     def exp(self, x: Tensor, v: Tensor) -> Tensor:
-        return self._each(lambda x, v: patches.walk(self.cloud, x, v), x, v)
+        return self._each(lambda x, v: patches.walk(self._smooth, x, v), x, v)
 
     def log(self, x: Tensor, y: Tensor) -> Tensor:
         """It takes a sweep of the cloud for each distinct y, and is NaN between pieces."""
@@ -114,7 +118,7 @@ class Geodesics(Manifold):
                 some = Places(here.rows[which == k], here.offsets[which == k])
                 lengths, headings = self._arcs.front(row, offset, some.rows).at(some)
                 flat[which == k] = -np.where(np.isinf(lengths), np.nan, lengths)[:, None] * headings
-            return np.einsum("ma,mai->mi", flat, patches.tangents(self.cloud, here))
+            return np.einsum("ma,mai->mi", flat, patches.tangents(self._smooth, here))
 
         return self._each(velocities, x, y)
 
@@ -125,9 +129,10 @@ class Geodesics(Manifold):
 
     def holds(self, points: Tensor, projected: Tensor) -> Tensor:
         def close(x: np.ndarray, on: np.ndarray) -> np.ndarray:
-            gaps, rows = self.cloud.tree.query(x)
+            gaps, rows = self._smooth.tree.query(x)
             return (
-                np.minimum(gaps, np.sqrt(squares(x - on))) <= self.cloud.spacing[rows] + 5 * self.cloud.noise
+                np.minimum(gaps, np.sqrt(squares(x - on)))
+                <= self._smooth.spacing[rows] + 5 * self._smooth.noise
             )
 
         return self._each(close, points, projected).bool()
@@ -145,8 +150,8 @@ class Geodesics(Manifold):
         return torch.from_numpy(values).to(self.points)
 
     def _nearby(self, x: np.ndarray) -> Places:
-        rows, offsets = patches.locate(self.cloud, x)
-        return Places(rows, patches.within(offsets, 2.5 * self.cloud.spacing[rows]))
+        rows, offsets = patches.locate(self._smooth, x)
+        return Places(rows, patches.within(offsets, 2.5 * self._smooth.spacing[rows]))
 
     def _rows(self, numbers: np.ndarray) -> np.ndarray:
         count = len(self.index)
@@ -162,10 +167,11 @@ class Geodesics(Manifold):
         if not given.numel():
             raise InputError("no places are given")
         if not given.is_floating_point():
-            return patches.on_points(self.cloud, self._rows(given.numpy().ravel())), tuple(given.shape)
+            return patches.on_points(self._smooth, self._rows(given.numpy().ravel())), tuple(given.shape)
         if given.shape[-1:] != self.shape:
             raise InputError(
-                f"give rows as integers, or {self.shape[0]} coordinates; not floats of shape {tuple(given.shape)}"
+                f"give rows as integers, or {self.shape[0]} coordinates; not floats "
+                f"of shape {tuple(given.shape)}"
             )
         x = self.checked(given.double().reshape(-1, *self.shape)).numpy()
         return self._nearby(x), tuple(given.shape[:-1])
@@ -176,4 +182,4 @@ class Geodesics(Manifold):
                 f"{len(sources.rows):,} × {len(targets.rows):,} distances are more than the "
                 f"{_MOST_DISTANCES:,} that one call gives: name fewer points"
             )
-        return self._arcs.between(sources, targets, with_headings=False)[0]
+        return self._arcs.between(sources, targets)

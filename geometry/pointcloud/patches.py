@@ -1,12 +1,13 @@
 """Places between a cloud's points, on the quadric of the nearest one."""
 
 import math
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from .cloud import Cloud
-from .fits import orthonormal, squares
+from .fits import orthonormal, quadrics, squares
 from .neighbours import nearest
 
 _MOST_STEPS = 1000
@@ -17,6 +18,16 @@ class Places(NamedTuple):
 
     rows: np.ndarray
     offsets: np.ndarray
+
+
+def smoothed(cloud: Cloud) -> Cloud:
+    """With quadrics wide enough that noise does not wrinkle them, which would lengthen every path."""
+    count = round(cloud.count * min(8 * cloud.noise / float(np.median(cloud.spacing)), 4))
+    if count <= cloud.count or 20 * count > len(cloud.points):
+        return cloud
+    charts, cloud = quadrics(cloud.points, cloud.points, cloud.around(count), cloud.rough), copy(cloud)
+    cloud.charts = charts
+    return cloud
 
 
 def locate(cloud: Cloud, points: np.ndarray) -> Places:

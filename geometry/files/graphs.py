@@ -1,0 +1,69 @@
+"""Distances between named nodes, from a square table or a list of edges."""
+
+import numpy as np
+
+from ..errors import InputError
+from .faults import PathLike, reading
+from .grid import MAX_TITLE_ROWS, Grid, fold, is_number, read_grid
+from .tables import read_table
+
+_ENDS = (("from", "to"), ("source", "target"))
+_LENGTHS = ("distance", "length")
+_NAMES = (*_ENDS[0], *_ENDS[1], *_LENGTHS)
+_UNKNOWN, _APART = ("", "na", "nan", "n/a", "#n/a"), ("inf", "infinity")
+
+
+def read_distances(path: PathLike, most: int) -> tuple[list[str], np.ndarray]:
+    """The names of at most so many nodes, and their square matrix, with NaN where there is no distance."""
+    with reading(path) as file:
+        grid = read_grid(file, _NAMES)
+        headers = [{fold(cell.removeprefix("#")) for cell in row} for row in grid.rows[:MAX_TITLE_ROWS]]
+        ends = next((ends for ends in _ENDS if any(header >= set(ends) for header in headers)), None)
+        if ends is None:
+            return _square(grid)
+    table = read_table(path, expect=_NAMES)
+    lengths = table.numbers(next((name for name in _LENGTHS if name in table), _LENGTHS[0]))
+    pairs = list(zip(*map(table.text, ends), strict=True))
+    numbers = {name: k for k, name in enumerate(dict.fromkeys(name for pair in pairs for name in pair))}
+    if len(numbers) > most:
+        raise InputError(f"{path}: at most {most} nodes can be placed, not {len(numbers)}")
+    matrix = np.full((len(numbers),) * 2, np.nan)
+    for (start, end), length, line in zip(pairs, lengths, table.lines, strict=True):
+        if not (start and end):
+            raise InputError(f"{path}: line {line}: a node has no name")
+        earlier = matrix[numbers[start], numbers[end]]
+        if earlier != length and not np.isnan(earlier):
+            raise InputError(f"{path}: line {line}: the edge from {start} to {end} is given a second length")
+        matrix[numbers[start], numbers[end]] = length
+    return list(numbers), matrix
+
+
+def _square(grid: Grid) -> tuple[list[str], np.ndarray]:
+    """The zeros of the diagonal show where the matrix lies, even if the names are numbers too."""
+    kept = [k for k, row in enumerate(grid.rows) if not row[0].startswith("# ")]
+    rows, lines = [grid.rows[k] for k in kept], [grid.lines[k] for k in kept]
+    for top in range(min(MAX_TITLE_ROWS, len(rows) - 1)):
+        for left in (0, 1):
+            body, count = [row[left:] for row in rows[top:]], len(rows) - top
+            diagonal = [row[k] if k < len(row) else "" for k, row in enumerate(body)]
+            if max(map(len, body)) != count or not all(map(_is_zero, diagonal)):
+                continue
+            above = rows[top - 1][-count:] if top and len(rows[top - 1]) >= count else []
+            names = [row[0] for row in rows[top:]] if left else above or list(map(str, range(count)))
+            if len(set(names)) < count:
+                raise InputError("two nodes have the same name")
+            numbers = Grid(body, lines[top:], grid.separator)
+            return names, np.array([_row(numbers, k, count) for k in range(count)])
+    raise InputError(
+        "expected a square table with zeros on its diagonal, or the columns from, to and distance"
+    )
+
+
+def _is_zero(cell: str) -> bool:
+    return is_number(cell) and not cell.lower().partition("e")[0].strip("+-0.,")
+
+
+def _row(grid: Grid, row: int, count: int) -> np.ndarray:
+    cells = [cell.lower() for cell in grid.rows[row]] + [""] * (count - len(grid.rows[row]))
+    plain = ["" if cell in _UNKNOWN + _APART else cell for cell in cells]
+    return np.where(np.isin(cells, _APART), np.inf, grid.numbers(plain, [grid.lines[row]] * count))
