@@ -6,14 +6,20 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
+from scipy.special import gamma
 
 from ..errors import InputError
-from .fits import Charts, gather, quadrics, size, squares
+from .fits import Charts, gather, principal_axes, quadrics, size, squares
 from .neighbours import as_matrix, estimate_dimension, nearest, on_sheet, packed, rough_frames, spread
 
 
 class Cloud:
-    """N distinct points in D dimensions, on a manifold of d."""
+    """N distinct points in D dimensions, on a manifold of d.
+
+    Attributes:
+        count: How many nearest points are searched for a point's neighbours. It grows with the noise.
+        resolved: Whether neighbourhoods of some size look like a manifold of this dimension.
+    """
 
     def __init__(
         self, points: np.ndarray, dimension: int | None = None, neighbours: int | None = None
@@ -29,8 +35,20 @@ class Cloud:
             )
         if neighbours is not None and neighbours < terms + 2:
             raise InputError(f"dimension {self.dimension} needs {terms + 2} neighbours, not {neighbours}")
-        self.count = min(neighbours or max(24, 3 * terms), len(points) // 2)
-        self._close = min(max(12, 2 * terms), self.count)
+        close = max(12, 2 * terms)
+        factors = [k for k in (1, 2, 4, 8) if k == 1 or 20 * k * close < len(points)]
+        factor = next((k for k in factors if self._is_thin(min(k * close, len(points) // 2))), 0)
+        self.resolved = factor > 0
+        self.count = min(neighbours or max(factor, 1) * max(24, 3 * terms), len(points) // 2)
+        self._close = min(max(factor, 1) * close, self.count)
+
+    def _is_thin(self, count: int) -> bool:
+        """Whether so many neighbours reach well beyond the noise."""
+        origins = self.points[spread(len(self.points), 100)]
+        lengths, near = nearest(self.tree, origins, count)
+        offsets = self.points[near] - self.points[near].mean(1, keepdims=True)
+        misfit = quadrics(self.points, origins, near, principal_axes(offsets, self.dimension)[0], 1).misfit
+        return np.median(misfit / lengths[:, -1]) < 0.21
 
     @cached_property
     def _nearest(self) -> tuple[np.ndarray, np.ndarray]:
@@ -39,8 +57,6 @@ class Cloud:
     @cached_property
     def spacing(self) -> np.ndarray:
         """N: the side of the cube that each point has to itself."""
-        from scipy.special import gamma
-
         d = self.dimension
         ball = np.pi ** (d / 2) / gamma(d / 2 + 1)
         return self._nearest[0][:, self._close - 1] * (ball / (self._close - 1)) ** (1 / d)
@@ -79,12 +95,29 @@ class Cloud:
         """N: the number of each point's connected piece, from 0."""
         return connected_components(as_matrix(self.neighbours, self.neighbours >= 0), directed=False)[1]
 
-    def around(self, count: int, rows: np.ndarray | None = None) -> np.ndarray:
-        """Like `neighbours`, out of the `count` nearest, for some rows or all."""
+    def around(
+        self, count: int, rows: np.ndarray | None = None, among: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Like `neighbours`, out of the `count` nearest, for some rows or all.
+
+        With `among`, only those rows are searched, and the result counts within them.
+        """
         rows = np.arange(len(self.points)) if rows is None else rows
-        near = nearest(self.tree, self.points[rows], count)[1]
+        found = nearest(self.tree if among is None else KDTree(self.points[among]), self.points[rows], count)[
+            1
+        ]
+        near = found if among is None else among[found]
         kept = on_sheet(self.points, self.rough, rows, near, self.noise)
-        return packed(near, kept & (self.pieces[near] == self.pieces[rows, None]))
+        return packed(found, kept & (self.pieces[near] == self.pieces[rows, None]))
+
+    def part(self, rows: np.ndarray) -> "Cloud":
+        """One piece by itself, with the neighbourhoods that it has here."""
+        part = Cloud(self.points[rows], self.dimension)
+        near = self.neighbours[rows]
+        part.count, part.noise, part.rough = self.count, self.noise, self.rough[rows]
+        part._close, part.resolved = min(self._close, len(rows)), self.resolved
+        part.neighbours = np.where(near < 0, -1, np.searchsorted(rows, near)).astype(near.dtype)
+        return part
 
     @cached_property
     def charts(self) -> Charts:

@@ -96,10 +96,9 @@ def derivatives(coordinates: np.ndarray, weights: np.ndarray, degree: int) -> tu
     basis = monomials(coordinates / scale, degree, root)
     gram = basis @ basis.swapaxes(1, 2)
     diagonal = np.einsum("bii->bi", gram)
-    diagonal *= 1 + 1e-14
-    # Terms that the points leave open come out as zero, the highest first.
-    diagonal[:, 1:] += 1e-15 * diagonal[:, :1]
-    diagonal[:, d + 1 :] += 1e-13 * diagonal[:, :1]
+    # Terms that the points leave open, as a grid's few rows do, come out as zero, the highest first.
+    orders = np.array([len(term) for term in _terms(d, degree)])
+    diagonal += 1e-16 * 40.0**orders * weights[:, 1:].sum(1, keepdims=True) + 1e-300
     rows = np.linalg.solve(gram, np.eye(gram.shape[1], size(d, 2))[None]).swapaxes(1, 2) @ basis
     rows *= root[:, None]
     second = [[_terms(d, 2)[min(a, b), max(a, b)] for b in range(d)] for a in range(d)]

@@ -39,8 +39,14 @@ def estimate_dimension(tree: KDTree) -> int:
     Noise raises the estimate at small radii and close sheets at large ones, so the least is taken.
     """
     logs = np.log(nearest(tree, tree.data[spread(tree.n, 400)], 65)[0][:, 1:]).mean(0)
+
+    def exponent(a: int, b: int) -> float:
+        return (digamma(b) - digamma(a)) / max(logs[b - 1] - logs[a - 1], 1e-9)
+
     ranks = [(k, 4 * k) for k in (4, 8, 16) if 32 * k <= tree.n] or [(2, min(8, tree.n - 1))]
-    growth = min((digamma(b) - digamma(a)) / max(logs[b - 1] - logs[a - 1], 1e-9) for a, b in ranks)
+    growth = min(exponent(*pair) for pair in ranks)
+    if growth > 3.5:  # In many dimensions even 16 neighbours reach far enough to feel the curvature.
+        growth = min(growth, max(3.5, exponent(1, 4)))
     return int(np.clip(growth + 0.55, 1, tree.m))
 
 
@@ -82,7 +88,13 @@ def on_sheet(
         here, there = frames[origins[rows]], frames.take(near[rows], 0)
         along = offsets @ here.swapaxes(1, 2) @ here
         along += np.einsum("bka,bkai->bki", np.einsum("bkai,bki->bka", there, offsets), there)
-        return (squares(offsets - along / 2) <= np.maximum(0.4**2 * squares(offsets), (5 * noise) ** 2),)
+        off, lengths = squares(offsets - along / 2), squares(offsets)
+        kept = off <= np.maximum(0.4**2 * lengths, (5 * noise) ** 2)
+        # Close sheets are nearly parallel. Where the tangents differ, it may be a crease that is crossed.
+        b, k = np.nonzero(~kept)
+        turn = here.shape[1] - squares(here[b] @ there[b, k].swapaxes(1, 2)).sum(1)
+        kept[b, k] = off[b, k] <= (0.4**2 + 0.3 * turn.clip(0, 0.6)) * lengths[b, k]
+        return (kept,)
 
     return in_blocks(work, len(near), near.shape[1] * frames[0].size)[0]
 
