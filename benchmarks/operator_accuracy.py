@@ -19,9 +19,8 @@ from shapezoo.scripts.main import main
 
 # The operator keeps its defaults. DIMON's changes were chosen on the validation cases.
 TUNED = {
-    "reaction": ["--model.weight_decay=0.5", "--model.input_modes=40"],
-    "activation": ["--model.sharpness=3"],
-    "airfoils": ["--model.sharpness=10", "--model.lr=8e-3", "--model.weight_decay=0.01"],
+    "reaction": ["--model.weight_decay=0.1"],
+    "airfoils": ["--model.sharpness=10", "--model.lr=8e-3"],
 }
 
 
@@ -81,8 +80,7 @@ if __name__ == "__main__":
             scores |= json.loads((run / "run.json").read_text())["results"]["scores"]
         seconds = {model.network.name: f"{model.about.get('cpu_seconds')} s" for model in models}
         for name, row in scores.items():
-            print(
-                f"{problem} | {name} | {row.get('error_of_disturbance', row['relative_error']):.2%} | {seconds.get(name, '')}"
-            )
+            error = row.get("error_of_disturbance", row["relative_error"])
+            print(f"{problem} | {name} | {error:.2%} | {seconds.get(name, '')}")
         if problem == "airfoils" and not only:
             surface_pressure(models)

@@ -203,8 +203,10 @@ class FieldData(CaseData):
 
     def pulled(self, reference: Reference, rows: Sequence[int]) -> Pulled:
         """These cases on the reference, with their targets."""
-        known = self._pulled.setdefault(reference.key[0], {})
-        numbers = {self.cohort.paths[row]: row for row in rows if row not in known}
+        known = self._pulled.setdefault(_digest(reference.domain.points.tobytes()) + str(reference.turns), {})
+        # Where a mesh of another numbering lands depends on the reference's family, which comes later.
+        settled = set(self.parts.get("train", [])) if reference.shared else known
+        numbers = {self.cohort.paths[row]: row for row in rows if row not in known or row not in settled}
         transfers = self.transfers(reference, list(numbers.values()))
         results = map_cases(
             lambda path: transfers(numbers[path]).pulled(),

@@ -36,7 +36,7 @@ class Truth(NamedTuple):
 
 
 def relative_error(values: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
-    """In L2, over all components and times. Where the truth is zero throughout, any other value is 100% off."""
+    """In L2, over all components and times. If the truth is all zero, anything else is 100% off."""
     miss, size = (weights @ np.square(each).sum(1) for each in (values - truth, truth))
     return float(np.sqrt(miss / size)) if size else float(miss > 0)
 
@@ -55,6 +55,7 @@ class Solve(Task):
 
     name = "solve"
     headline = "relative_error"
+    makes_shapes = True
 
     def __str__(self) -> str:
         return f"solve for {', '.join(self.fields)}"
@@ -94,6 +95,10 @@ def find_given(cases: Sequence[Case], intake: Any) -> list[list[Any]]:
         if not (source.on_cells or target.on_cells)
         for label in np.unique(cases[0].domain.labels).tolist()
         if all(holds(case, target.name, source.name, label) for case in cases)
+        # Two fields that are merely both zero there say nothing of each other.
+        if np.ptp(
+            np.vstack([case.fields[source.name][case.domain.patch(label)] for case in cases]), axis=0
+        ).any()
     ]
 
 
@@ -144,14 +149,14 @@ class FieldModel(Trained):
         ]
 
     def solve(self, source: Source, parameters: Mapping[str, float] | None = None) -> Solution:
-        """Register the reference to one mesh, and predict on the mesh's own points or cells."""
+        """Register the reference to one mesh, and predict on its own points or cells."""
         intake, parameters = self.network.intake, parameters or {}
         mesh = Mesh.of(source.to("cpu")) if isinstance(source, Shape) else read_mesh(source)
         with nullcontext() if isinstance(source, Shape) else naming(source):
             numbers = np.array([[parameters.get(name, np.nan) for name in intake.parameters]], float)
             if set(parameters) != set(intake.parameters) or not np.isfinite(numbers).all():
                 raise InputError(
-                    f"it needs a number for each of the parameters {intake.parameters}, and has {dict(parameters)}"
+                    f"it needs a number for each of {intake.parameters}, and has {dict(parameters)}"
                 )
             case = intake.case(mesh, solved=False)
             transfer, pulled, warning = self._placed(case, numbers)
@@ -240,7 +245,7 @@ class FieldModel(Trained):
         return torch.cat([shapes, network.inputs.distances(inputs), network.codes(pulled).parameters], 1)
 
     def learn_limits(self, pulled: Pulled) -> None:
-        """The range of these cases, with a margin. Held-out ones show how far a new case may lie off the modes."""
+        """The range of these cases, with a margin. Held-out ones show how far new ones lie off the modes."""
         low, high = self._measures(pulled).aminmax(dim=0)
         margins = 0.05 * (high - low) + 1e-3
         low[:4], margins[:4] = 0, 0.25 * high[:4] + torch.tensor([0, 0.02, 0, 0.03])

@@ -131,11 +131,11 @@ class Dimon(FieldModule):
         width: int = 128,
         depth: int = 3,
         code: Literal["displacement", "momenta"] = "displacement",
-        sharpness: float = 8.0,
+        sharpness: float = 3.0,
         shape_modes: int = 32,
         input_modes: int = 64,
-        lr: float = 5e-3,
-        weight_decay: float = 0.05,
+        lr: float = 3e-3,
+        weight_decay: float = 0.01,
         steps: int = 3000,
     ) -> None:
         super().__init__()
@@ -146,7 +146,7 @@ class Operator(FieldModule):
 
     Args:
         response: How the targets depend on the input fields. By default it is found from the data.
-        modes: The most modes of the targets.
+        modes: The most modes of the targets. By default 256, or 96 for a time series.
         sites: At which a step sees the field.
         width: Of the gated network.
         depth: Its number of blocks.
@@ -154,7 +154,8 @@ class Operator(FieldModule):
         input_modes: The same for the input fields.
         lr: The highest learning rate.
         weight_decay: Decoupled, as in AdamW.
-        steps: About how long `shapezoo fit` trains when the trainer is given no limit.
+        steps: About how long `shapezoo fit` trains when the trainer is given no limit. A time series, each
+            of whose steps runs through all its frames, takes half as many.
     """
 
     network = OperatorNetwork
@@ -193,3 +194,13 @@ class Operator(FieldModule):
             network.settle(*self._train[1:3], fit, lambda: self._loss(torch.arange(min(count, 64))).item())
         if not network.found["stepped"]:
             del self._train[1][2:]
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        """The core's weights are physical constants, which must not decay."""
+        core = self.model.network.core()
+        others = [weight for weight in self.parameters() if not any(weight is each for each in core)]
+        groups: Any = [{"params": others}, *[{"params": core, "weight_decay": 0.0}] * bool(core)]
+        return Soap(groups, self.hparams["lr"], self.hparams["weight_decay"])
+
+    def epochs(self, batches: int) -> int:
+        return super().epochs(batches * (2 if self.model.network.intake.times else 1))

@@ -14,7 +14,7 @@ def turn(angle):
 
 
 def channel(rng, length=2.0, width=1.0, inlet=0.5):
-    """A rectangle on a mesh of its own. Patch 2 is the lowest `inlet` of its left side, and patch 1 the rest."""
+    """A rectangle on its own mesh. Patch 2 is the lowest `inlet` of its left side, and patch 1 the rest."""
     across, along = rng.integers(7, 10), rng.integers(12, 16)
     x, y = (
         np.linspace(0, length, along),
@@ -36,7 +36,7 @@ def brick(count, sides):
 
 
 def write_channel(path, rng, angle=0.0, **sizes):
-    """With a vector along the channel and a value on the cells, both in proportion to a speed, which is returned."""
+    """With a vector along it and a value on the cells, which both grow with a speed. That is returned."""
     sizes = {"length": rng.uniform(1.8, 2.4), "width": rng.uniform(0.8, 1.2)} | sizes
     mesh, speed = channel(rng, **sizes), rng.uniform(1, 2)
     points, cells = arrays(mesh)

@@ -130,9 +130,8 @@ class Domain:
         pairs = edges(self.facets)
         boundaries = len(np.unique(components(pairs, len(self.points))[self.rim]))
         pieces = _pieces(self.cells, len(self.points))
-        words = [
-            f"{'2D' if self.dim == 2 else 'a solid' if self.solid else 'a surface'} in {_count(pieces, 'piece')}"
-        ]
+        form = "2D" if self.dim == 2 else "a solid" if self.solid else "a surface"
+        words = [f"{form} in {_count(pieces, 'piece')}"]
         characteristic = len(self.rim) - len(pairs) + len(self.facets)
         if self.solid:
             words.append(_count(boundaries - pieces, "hole" if self.dim == 2 else "void"))

@@ -43,7 +43,7 @@ class Field(NamedTuple):
         for name in self.arrays:
             if name not in fields and name in others:
                 raise InputError(
-                    f"its field {name!r} is not on the {'cells' if self.on_cells else 'points'}, as in the other cases"
+                    f"its field {name!r} should be on the {'cells' if self.on_cells else 'points'}"
                 )
             if name not in fields:
                 raise _missing(shape, name)

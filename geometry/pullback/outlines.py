@@ -89,7 +89,7 @@ def match_outlines(source: Domain, target: Domain) -> np.ndarray:
 
 
 def _pinned(a: _Loop, b: _Loop) -> tuple[np.ndarray, np.ndarray]:
-    """For each point of `a` a first place on `b`, as a share of its length, and the points that are pinned."""
+    """For each point of `a` a first place on `b`, as a share of its length, and the pinned points."""
     even = np.arange(256) / 256
     windows = (np.arange(256)[:, None] + np.arange(256)) % 256
     gaps = np.abs((b.at(even) - b.centre)[windows] - (a.at(even) - a.centre)) / a.length

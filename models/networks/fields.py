@@ -76,7 +76,7 @@ class FieldNetwork(BaseNetwork):
         reference = Reference(
             Domain(points, *(n.astype(int) for n in numbers)), self.found["turns"], self.found["shared"]
         )
-        if reference.shared:
+        if reference.shared and len(self.shapes.sizes):
             mean, modes = self.shapes.centre, self.shapes.fields() * self.shapes.sizes[:, None]
             mean, modes = (
                 part.double().numpy(force=True) * reference.domain.radius for part in (mean, modes)

@@ -120,6 +120,12 @@ class OperatorNetwork(FieldNetwork):
         if frames > 1:
             self.start = zeros((found["inputs"] + 1) * channels)
 
+    def core(self) -> list[nn.Parameter]:
+        """The step's few physical weights."""
+        if not self.found["stepped"]:
+            return []
+        return [*self.stepper.core(), self.pace, *([self.start] if self.found["frames"] > 1 else [])]
+
     def settle(
         self,
         features: list[Tensor],
@@ -132,13 +138,12 @@ class OperatorNetwork(FieldNetwork):
         The other weights then get as much freedom as it leaves error. A steady step that explains little is
         dropped, which halves the cost.
         """
-        core, steady = [*self.stepper.core(), self.pace], self.found["frames"] == 1
+        steady = self.found["frames"] == 1
         if not steady:
             starts, first = features[-1].mT.flatten(0, 1), goals[0][:, 0].flatten()
             self.start.data = torch.linalg.pinv(starts, rtol=1e-4) @ first
-            core.append(self.start)
         before, self.scales[2] = error(), 0
-        fit(core)
+        fit(self.core())
         share = error() / max(before, 1e-30)
         if steady and not share < 0.6:
             self.found["stepped"], share = False, 1
@@ -151,7 +156,7 @@ class OperatorNetwork(FieldNetwork):
 
     @cached_property
     def _derived(self) -> tuple[Tensor, Tables, Tensor, Tensor]:
-        """The matrix that takes means over the sites, the tables, the identity's Jacobian, and the modes' duals."""
+        """The matrix of means over the sites, the tables, the bias of its Jacobians, and the modes' duals."""
         domain, modes, channels = self._unit_domain(), self.found["modes"], self.found["channels"]
         means, sizes = site_means(domain, self.sites.numpy(force=True))
         means, sizes = (
@@ -285,7 +290,7 @@ def _at(means: Tensor, fields: Tensor, sites: int) -> Tensor:
 
 
 def _metric(jacobian: Tensor) -> tuple[Tensor, Tensor]:
-    """The strain and the volume of `Local`, from B×D×D×Q Jacobians. JᵀJ's inverse comes from J's cofactors."""
+    """The strain and the volume of `Local`, from the cofactors of B×D×D×Q Jacobians."""
     dim = jacobian.shape[1]
     if dim == 2:
         cofactors = jacobian.flip(1, 2) * jacobian.new_tensor([[1, -1], [-1, 1]])[..., None]

@@ -81,7 +81,7 @@ def adopt(data: Any, model: FieldModel) -> None:
 
 
 def predict(model: FieldModel, options: Namespace) -> None:
-    """Write each mesh again with its fields, and a table. A bad file is named, and costs the others nothing."""
+    """Write each mesh with its fields, and a table. A bad file is named, and costs the others nothing."""
     out, columns = options.out, model.network.intake.parameters
     if out is None or out.suffix.lower() == ".csv":
         raise InputError("this model writes meshes: give --out, a folder for them")
