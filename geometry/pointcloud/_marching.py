@@ -29,6 +29,22 @@ def _normalise(u: np.ndarray, i: int, size: int) -> float:
     return length
 
 
+@_inline
+def _orthogonalise(matrix: np.ndarray, work: np.ndarray, d: int) -> None:
+    """By the Newton–Schulz iteration."""
+    for _ in range(40):
+        fault = 0.0
+        for a in range(d):
+            for b in range(d):
+                work[a, b], work[d + b, a] = 1.5 * (a == b) - _dot(matrix, a, matrix, b, d) / 2, matrix[a, b]
+            fault += abs(work[a, a] - 1)
+        for a in range(d):
+            for b in range(d):
+                matrix[a, b] = _dot(work, a, work, d + b, d)
+        if fault < 1e-5:
+            return
+
+
 @_compile
 def measure(
     points: np.ndarray,
@@ -42,7 +58,7 @@ def measure(
 ) -> None:
     """Fill in the last three, which start as zeros, for the arc from each neighbour to each point."""
     d, size = frames.shape[1:]
-    work, flat, gram = np.empty((3, size)), np.empty((2, d)), np.empty((2 * d, d))
+    work, flat, gram = np.empty((3, size)), np.empty((3, d)), np.empty((2 * d, d))
     for j in range(len(points)):
         for e in range(starts[j], starts[j + 1]):
             c = others[e]
@@ -61,17 +77,23 @@ def measure(
             rise = max(_dot(work, 0, work, 0, size) - run - 12 * noise**2, 0.0)
             lengths[e] = math.sqrt(run + 1.2 * rise) * (half / math.sin(half) if half else 1.0)
             for a in range(d):
+                flat[2, a] = flat[1, a]
+            fold = float(d)
+            for a in range(d):
                 for b in range(d):
                     turns[e, a, b] = _dot(frames[j], a, frames[c], b, size)
                     flat[1, b] -= turns[e, a, b] * flat[0, a]
-            for _ in range(3):  # Newton–Schulz, towards the nearest orthogonal matrix
-                for a in range(d):
-                    for b in range(d):
-                        gram[a, b] = 1.5 * (a == b) - _dot(turns[e], a, turns[e], b, d) / 2
-                        gram[d + b, a] = turns[e, a, b]
-                for a in range(d):
-                    for b in range(d):
-                        turns[e, a, b] = _dot(gram, a, gram, d + b, d)
+                    fold -= turns[e, a, b] ** 2
+            # Across a crease one frame has no shadow on the other, and the chord must say how they match.
+            pull = min(fold, 1.0) ** 8 / (
+                math.sqrt(_dot(flat, 0, flat, 0, d) * _dot(flat, 2, flat, 2, d)) + 1e-300
+            )
+            for a in range(d):
+                for b in range(d):
+                    turns[e, a, b] = (turns[e, a, b] + pull * flat[0, a] * flat[2, b]) / (
+                        1 + min(fold, 1.0) ** 8
+                    )
+            _orthogonalise(turns[e], gram, d)
             # The chord's shadow leans towards the flatter direction. Its height, seen from the other end,
             # tells by how much.
             for a in range(d):
@@ -120,6 +142,7 @@ def march(
     turns: np.ndarray,
     sectional: np.ndarray,
     slack: np.ndarray,
+    lead: np.ndarray,
     noise: float,
     source: int,
     offset: np.ndarray,
@@ -131,13 +154,21 @@ def march(
     parent: np.ndarray,
     rank: np.ndarray,
 ) -> None:
-    """Fill in the last five, which are a `Front`, until every point that is `wanted` has been reached."""
+    """Fill in the last five, which are a `Front`, until every point that is `wanted` has been reached.
+
+    Args:
+        sectional: The curvature at each point.
+        slack: How far outside the cloud a ray may pass, since its edge is known no better.
+        lead: How much sooner than by a single arc it may arrive.
+        floor: The distance is at least this.
+    """
     n, d, most, left = len(slack), len(offset), 0, 0
     for j in range(n):
         most, left = max(most, starts[j + 1] - starts[j]), left + wanted[j]
     bound, overhang = np.full(n, math.inf), np.zeros(n)
     carried, rays, aside = np.empty((most, d)), np.empty((most, d)), np.empty((most + 1, d))
     known, costs, shares, spans = np.empty(most, np.int64), np.empty(most), np.empty(most), np.empty(most)
+    trusted = np.empty(most, np.bool_)
     for a in range(d):
         heading[source, a] = -offset[a]
     distance[source] = radius[source] = _normalise(heading, source, d)
@@ -157,10 +188,16 @@ def march(
                     part = 0.0
                     for b in range(d):
                         part += turns[e, a, b] * heading[c, b]
-                    carried[count, a], rays[count, a] = part, radius[c] * part + steps[e, a]
+                    carried[count, a] = part
+                whole = _normalise(carried, count, d) > 0  # or the frames are at right angles
+                for a in range(d):
+                    carried[count, a] += 0.0 if whole else steps[e, a] / (lengths[e] + 1e-300)
+                    rays[count, a] = radius[c] * carried[count, a] + steps[e, a]
                 known[count], spans[count] = e, _normalise(rays, count, d)
                 guess = distance[c] + 0.75 * (spans[count] - radius[c]) + 0.25 * lengths[e]
-                if guess < least:
+                # A front that began at a bend says nothing of what lies beside or behind it.
+                trusted[count] = radius[c] > 0.9 * distance[c] or _dot(rays, count, carried, count, d) > 0.7
+                if guess < least and trusted[count]:
                     first, least = count, guess
                 if distance[c] + lengths[e] < upper:
                     nearest, upper = e, distance[c] + lengths[e]
@@ -179,7 +216,7 @@ def march(
                 along = _dot(steps, known[k], rays, first, d)
                 for a in range(d):
                     aside[k, a] = steps[known[k], a] - along * rays[first, a]
-                same = along > 0 and _dot(rays, k, rays, first, d) > SAME_FRONT
+                same = trusted[k] and along > 0 and _dot(rays, k, rays, first, d) > SAME_FRONT
                 costs[k], shares[k] = _dot(aside, k, aside, k, d) / along if same else math.inf, 0.0
                 if costs[k] < least:
                     main, least = k, costs[k]
@@ -212,8 +249,8 @@ def march(
                         heading[j, a] = along * heading[j, a] + excess / miss * aside[count, a]
                     radius[j], overhang[j] = _normalise(heading, j, d), slack[j]
                     arrival += radius[j] - along
-            distance[j] = max(arrival, floor[j])
-            radius[j] += max(floor[j] - arrival, 0.0)
+            # At a crease the frames disagree, and a ray could come in sooner than any path.
+            distance[j] = max(arrival, floor[j], upper - lead[j])
             if arrival > upper + 0.02 * slack[j] + noise:  # a single arc does better
                 distance[j], radius[j], parent[j] = upper, lengths[nearest], others[nearest]
                 for a in range(d):

@@ -62,6 +62,7 @@ class Arcs:
         _marching.measure(
             points, frames, self.starts, self.others, cloud.noise, self.lengths, self.steps, self.turns
         )
+        self.lead = np.where(cloud.charts.misfit > 0.02 * cloud.spacing, cloud.spacing / 2, np.inf)
         # Gauss's equation, averaged over the planes. Where the points do not resolve it, it is held in check.
         form = cloud.charts.curvature
         scalar = squares(np.einsum("naai->ni", form)) - squares(form).sum((1, 2))
@@ -73,11 +74,10 @@ class Arcs:
         front = Front(np.full(n, np.inf), np.zeros((n, d)), np.zeros(n), np.full(n, -1), np.full(n, n))
         marks = np.zeros(n, bool)
         marks[wanted] = True
-        # At a crease the frames disagree, and rays could come in under the straight line.
         floor = np.sqrt(squares(self.cloud.points - self.cloud.points[row]))
         floor -= 1.5 * np.linalg.norm(offset) + 4 * self.cloud.noise
         arcs = self.starts, self.others, self.lengths, self.steps, self.turns
-        local = self.sectional, self.cloud.spacing, self.cloud.noise
+        local = self.sectional, self.cloud.spacing, self.lead, self.cloud.noise
         _marching.march(*arcs, *local, int(row), np.ascontiguousarray(offset), marks, floor, *front)
         return front
 
