@@ -1,32 +1,27 @@
 """A table of covariates, joined to the shapes of an atlas."""
 
 import argparse
-import os
-from pathlib import Path
+import re
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from ..datamodules.labels import guess_task
-from ..datamodules.listing import Finder, folded
+from ..datamodules.listing import folded
 from ..geometry import InputError, read_table
-from ..geometry.files import Table
+from ..geometry.files import Table, is_shape_file
 from ..geometry.files.grid import fold
-from ..geometry.measurements.sheet import some
+from ..geometry.measurements.sheet import MISSING, some
 from ..geometry.statistics.linear import indicators
 
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", ".", "?", "-")
-_SUBJECTS = (
-    "subject",
-    "subject_id",
-    "patient",
-    "patient_id",
-    "participant",
-    "participant_id",
-    "individual",
-    "id",
-    "group",
+_MISSING = MISSING - {"none"}  # which is also a treatment
+# As in "Subject ID", "mouse_no" or "PTID", once all but the letters are dropped.
+_SUBJECT = re.compile(
+    "(subject|subj|sub|patient|participant|individual|person|animal|mouse|rat|donor|specimen)"
+    "(id|no|nr|num|number|name|code)?|id|ptid|rid"
 )
+_FEW_GROUPS = 5  # so many or fewer may as well be diagnoses or treatments as individuals
 
 
 class Covariate(NamedTuple):
@@ -57,12 +52,10 @@ def read_study(options: argparse.Namespace, names: list[str], failed: list[str])
     tested = options.test
     if tested is None:
         free = [name for name in table.columns if name and fold(name) not in taken]
-        free = (
-            free if len(free) == 1 else [name for name in free if fold(name) not in map(fold, _SUBJECTS[:-1])]
-        )
+        free = free if len(free) == 1 else [name for name in free if not _names_subjects(name)]
         if len(free) != 1:
             raise InputError(f"{table.path}: choose a column with --test; the columns are {table.columns}")
-        tested, taken = free[0], taken | {fold(free[0])}
+        (tested,) = free
     lines, strays = _lines(table, options.key, names, failed)
     columns = [tested, *options.adjust]
     cells = [table.text(name) for name in columns]
@@ -79,15 +72,10 @@ def read_study(options: argparse.Namespace, names: list[str], failed: list[str])
         raise InputError(
             f"{table.path}: no row has both values and a shape, which is named like {names[0]!r}"
         )
-    rows, subjects = list(kept.values()), None
-    likely = [name for name in _SUBJECTS if name in table and fold(name) not in taken]
-    for name in likely if options.subject is None else filter(None, [options.subject]):
-        own = [cell.casefold() for cell in map(table.text(name).__getitem__, rows)]
-        own = ["" if cell in _MISSING else cell for cell in own]
-        if len(set(filter(None, own))) < sum(map(bool, own)):
-            subjects = own
-            notes.append(f"Rows with the same `{name}` count as one subject (--subject overrides it).")
-            break
+    rows = list(kept.values())
+    column, subjects = _subjects(table, rows, options.subject, tested, options.adjust) or (None, None)
+    if column:
+        notes.append(f"Rows with the same `{column}` count as one subject (--subject overrides it).")
     first, *others = (_covariate(table, name, rows, options) for name in columns)
     for name, marks, groups in (first, *others):
         if groups:  # a slip of the finger would otherwise be a group unseen
@@ -97,21 +85,61 @@ def read_study(options: argparse.Namespace, names: list[str], failed: list[str])
     return Study(list(kept), first, others, subjects, notes)
 
 
+def _names_subjects(column: str) -> bool:
+    return bool(_SUBJECT.fullmatch(re.sub("[^a-z]", "", column.casefold())))
+
+
+def _subjects(
+    table: Table, rows: list[int], given: str | None, tested: str, adjusted: list[str]
+) -> tuple[str, list[str]] | None:
+    """The column that says which rows are of one individual, if any are, and its cells."""
+    likely = [name for name in table.columns if _names_subjects(name) and fold(name) != fold(tested)]
+    if "group" in table and "group" not in map(fold, [tested, *adjusted]):
+        likely.append("group")
+    repeating = {}
+    for name in likely if given is None else filter(None, [given]):
+        own = [cell.casefold() for cell in map(table.text(name).__getitem__, rows)]
+        own = ["" if cell in _MISSING else cell for cell in own]
+        if len(set(filter(None, own))) < sum(map(bool, own)):
+            repeating[name] = own
+    name = next(iter(repeating), None)
+    if name == "group" and given is None and 1 < len(set(repeating[name])) <= _FEW_GROUPS:
+        raise InputError(
+            f"{table.path}: `group` has few values, and may mean two things. Give --adjust group if it is a "
+            "covariate, --subject group if each is one individual, or --subject '' to pass over it"
+        )
+    return None if name is None else (name, repeating[name])
+
+
+def _parts(name: str) -> tuple[list[str], str]:
+    """The folders from the innermost, and the file. Our own tables guard some names with an apostrophe."""
+    *folders, file = folded(name).removeprefix("'").replace("\\", "/").split("/")
+    return [folder for folder in reversed(folders) if folder not in ("", ".", "..")], file
+
+
+def _stem(file: str) -> str:
+    return file.removesuffix(".gz").rpartition(".")[0] if is_shape_file(file) else file
+
+
 def _lines(table: Table, key: str, names: list[str], failed: list[str]) -> tuple[dict[int, int], list[str]]:
     """The row of each shape that has one, and the names in the other rows."""
-    root = Path(os.devnull)  # the files themselves need not be at hand
-    numbers = {root / name: k for k, name in enumerate([*names, *failed])}
-    finder, lines, strays = Finder(root, list(numbers)), dict[int, int](), []
+    by_stem, lines, strays = defaultdict(list), dict[int, int](), []
+    for k, name in enumerate([*names, *failed]):
+        by_stem[_stem(_parts(name)[1])].append((k, name, *_parts(name)))
     for row, typed in enumerate(table.text(key)):
-        parts = typed.replace("\\", "/").split("/")
-        tails = ("/".join(parts[k:]) for k in range(len(parts)))  # it may name folders above theirs
-        found = next(filter(None, (finder.loosely.get(folded(tail)) for tail in tails)), set())
-        exact = {root / typed} & found
-        if len(exact or found) > 1:
+        folders, file = _parts(typed)
+        # Either name may start higher up, but the folders that both give must be the same.
+        ranks = {
+            k: (min(len(folders), len(own)), own_file == file, name == typed.replace("\\", "/"))
+            for k, name, own, own_file in by_stem[_stem(file)]
+            if all(map(str.__eq__, folders, own))
+        }
+        found = [k for k, rank in ranks.items() if rank == max(ranks.values())]
+        if len(found) > 1:
             raise InputError(
                 f"{table.path}: line {table.lines[row]}: {typed!r} could mean {len(found)} shapes"
             )
-        number = numbers[min(exact or found)] if found else len(names)
+        number = found[0] if found else len(names)
         if number in lines:
             twice = f"lines {table.lines[lines[number]]} and {table.lines[row]}"
             raise InputError(f"{table.path}: {names[number]} is listed twice, on {twice}")

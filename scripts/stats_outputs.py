@@ -12,7 +12,7 @@ from ..geometry.lddmm import Atlas
 from ..geometry.statistics.linear import fit_linear, permutation_test
 from ..geometry.topology import outward
 from .atlas_outputs import doubts
-from .covariates import Covariate, read_study
+from .covariates import Covariate, Study, read_study
 from .drawing import BLUE, short, styled
 from .page import Colours, Section, scene, write_page
 from .results import ResultFolder
@@ -87,8 +87,10 @@ def analyse(command: str, options: argparse.Namespace) -> None:
         folder.table(
             "fitted.csv", ({"file": name, "value": level} for name, level in zip(shapes, fitted, strict=True))
         )
-        text = f"{options.permutations:,} permutations, on the tangent vectors at the mean shape."
+        text = f"{options.permutations:,} permutations and as many changes of sign, on the tangent "
+        text += "vectors at the mean shape. Each p is the greater of the two."
         text += f" Adjusted for {adjusted}." * bool(adjusted)
+        notes = study.notes + _design_note(study, whole.fit.within) + doubts(atlas)
         unit = "outward movement" if normals is not None else "movement"
         unit += f", {groups[0]} to {groups[1]}" if groups else f" per unit of {tested.name}"
         colours = Colours(short(unit, 44), across[0]) if len(across) == 1 else Colours("F", local.f)
@@ -107,9 +109,7 @@ def analyse(command: str, options: argparse.Namespace) -> None:
             ),
             Section("Each shape along the effect", _FLATTERS, figure=_figure(tested, along)),
         ]
-        write_page(
-            folder.path("report.html"), f"Shape against {tested.name}", sections, study.notes + doubts(atlas)
-        )
+        write_page(folder.path("report.html"), f"Shape against {tested.name}", sections, notes)
     print(
         ", ".join(
             f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {value}"
@@ -121,6 +121,16 @@ def analyse(command: str, options: argparse.Namespace) -> None:
 _FLATTERS = (
     "The direction was fitted to these same shapes, so the plot flatters the effect. The p-value does not."
 )
+
+
+def _design_note(study: Study, within: bool) -> list[str]:
+    if study.subjects is None:
+        return []
+    count, name = len(set(filter(None, study.subjects))) + study.subjects.count(""), study.tested.name
+    if not within:
+        return [f"`{name}` is tested between {count} subjects, each of which counts once, by its mean."]
+    note = f"`{name}` is tested within subjects, of which there are {count}."
+    return [note + f" With so few, p cannot be much under {2 / 2**count:.2g}." if 1 < count < 7 else note]
 
 
 def _levels(covariate: Covariate) -> dict[str, np.ndarray]:

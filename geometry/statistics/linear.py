@@ -2,9 +2,13 @@
 
 Nuisance covariates are handled as by Smith's method in Winkler et al., "Permutation inference for the
 general linear model", 2014: what is permuted is the part of the tested covariate that they do not explain.
+
+Permuting assumes that rows are interchangeable, which is false where a small group varies more than a large
+one, or where each subject drifts in its own way. Changing the signs of whole subjects does not assume it
+(Hemerik, Goeman and Finos, 2020), but is only approximate. So both are done, and the greater p is given.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +28,14 @@ class LinearFit(NamedTuple):
         r2: The share that they explain of the variance that the nuisance leaves.
         f: The pseudo-F statistic, on sums of squares over all the responses.
         freedom: Its two degrees of freedom.
+        within: Whether the effects are those within subjects.
     """
 
     effects: np.ndarray
     r2: float
     f: float
     freedom: tuple[int, int]
+    within: bool
 
 
 class LinearTest(NamedTuple):
@@ -64,8 +70,8 @@ def fit_linear(
     """Regress N×… responses on N or N×K covariates, beside a constant and the `nuisance` covariates.
 
     The responses' norm must be the metric's, as with the scores of `tangent_pca`. Rows of one subject are
-    not independent. If the covariates vary within subjects, each subject gets a constant of its own;
-    otherwise each counts once, by its mean.
+    not independent. If the covariates vary within at least half of the subjects, each subject gets a constant
+    of its own; otherwise each counts once, by its mean.
     """
     return _Design(covariates, responses, nuisance, subjects).fit()
 
@@ -77,37 +83,45 @@ def permutation_test(
     subjects: Sequence[object] | None = None,
     permutations: int = 9999,
     seed: int = 0,
+    interchangeable: bool = False,
 ) -> LinearTest:
-    """Test `fit_linear`. Responses are N×E for one site, or N×V×E for V sites with E numbers each."""
+    """Test `fit_linear`. Responses are N×E for one site, or N×V×E for V sites with E numbers each.
+
+    If the rows are known to be `interchangeable`, only permutations are used, for a little more power.
+    """
     design = _Design(covariates, responses, nuisance, subjects)
     (count, width), y = design.x.shape, design.y
     sites = design.shape[0] if len(design.shape) > 1 else 1
     totals = np.square(y).reshape(count, sites, -1).sum((0, 2))
     scales = np.divide(1, totals, out=np.zeros(sites), where=totals > 0)
 
-    def explained(rows: np.ndarray) -> np.ndarray:
-        x = design.x[rows]
+    def explained(x: np.ndarray) -> np.ndarray:
         left, values, _ = np.linalg.svd(x - design.basis @ (design.basis.T @ x), full_matrices=False)
         left = left * (values > 1e-8)[:, None]  # a permutation may happen to be a nuisance covariate
-        return (
-            np.square(left.swapaxes(1, 2).reshape(-1, count) @ y)
-            .reshape(len(x), width, sites, -1)
-            .sum((1, 3))
-        )
+        squares = np.square(left.swapaxes(1, 2).reshape(-1, count) @ y)
+        return squares.reshape(len(x), width, sites, -1).sum((1, 3))
 
-    seen = explained(np.arange(count)[None])[0]
+    seen = explained(design.x[None])[0]
     bar = seen * (1 - 1e-9)  # ties count against the effect
-    overall, alone, greatest = 0, np.zeros(sites), []
-    every = shuffles(np.arange(count), design.subjects, permutations, seed)
-    for rows in np.array_split(every, min(permutations, 1 + permutations * width * max(y.shape) // _CHUNK)):
-        chance = explained(rows)
-        overall += int((chance.sum(1) >= bar.sum()).sum())
-        alone += (chance >= bar).sum(0)
-        greatest.append((chance * scales).max(1))
-    beyond = permutations - np.searchsorted(np.sort(np.concatenate(greatest)), bar * scales)
-    uncorrected, corrected = (1 + np.stack([alone, beyond])) / (1 + permutations)
-    p = (1 + overall) / (1 + permutations)
-    return LinearTest(design.fit(), p, design.statistic(seen * scales), uncorrected, corrected)
+
+    def p_values(draws: np.ndarray, drawn: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """The overall one, then each site's own, then each site's corrected one."""
+        overall, alone, greatest = 0, np.zeros(sites), []
+        for some in np.array_split(draws, min(len(draws), 1 + len(draws) * width * max(y.shape) // _CHUNK)):
+            chance = explained(drawn(some))
+            overall += int((chance.sum(1) >= bar.sum()).sum())
+            alone += (chance >= bar).sum(0)
+            greatest.append((chance * scales).max(1))
+        beyond = permutations - np.searchsorted(np.sort(np.concatenate(greatest)), bar * scales)
+        return (1 + np.r_[overall, alone, beyond]) / (1 + permutations)
+
+    subjects = None if design.subjects is None else design.subjects.astype(str).tolist()
+    p = p_values(shuffles(np.arange(count), subjects, permutations, seed), design.x.__getitem__)
+    units = np.arange(count) if design.subjects is None else design.subjects
+    if not interchangeable and units.any():  # of a single subject, the question is about that one alone
+        signs = np.random.default_rng([seed, 1]).choice([-1, 1], (permutations, units.max() + 1))
+        p = np.maximum(p, p_values(signs, lambda some: some[:, units, None] * design.x))
+    return LinearTest(design.fit(), float(p[0]), design.statistic(seen * scales), *p[1:].reshape(2, sites))
 
 
 class _Design:
@@ -124,18 +138,21 @@ class _Design:
         if not all(np.isfinite(part).all() for part in parts):
             raise InputError("the covariates and the responses must be finite")
         x, y, z = (part.reshape(len(part), part[:1].size) for part in parts)
-        self.subjects, constants = None, np.ones((len(y), 1))
+        self.subjects: np.ndarray | None = None  # each row's, if they are compared with themselves
+        constants = np.ones((len(y), 1))
         if subjects is not None:
             names = [
                 f"={name}" if name else str(k) for k, name in enumerate(np.asarray(subjects).astype(str))
             ]
             _, first, subject = np.unique(names, return_index=True, return_inverse=True)
             constants = np.eye(len(first))[subject]
-            if np.array_equal(x, x[first][subject]):
-                x, y, z = ((constants / constants.sum(0)).T @ part for part in (x, y, z))
+            varying = np.unique(subject[(x != x[first][subject]).any(1)])
+            if 2 * len(varying) < len(first):  # a few who were seen twice must not stand for all
+                # From the first row, so that the means of a constant are exactly equal.
+                x, y, z = ((constants / constants.sum(0)).T @ (part - part[:1]) for part in (x, y, z))
                 constants = np.ones((len(y), 1))
             else:
-                self.subjects = names
+                self.subjects = subject
         (x, self.units), (z, _) = _standardised(x), _standardised(z)
         left, values, _ = np.linalg.svd(np.hstack([constants / np.linalg.norm(constants, axis=0), z]), False)
         self.basis = left[:, values > 1e-8]
@@ -156,7 +173,9 @@ class _Design:
         effects, total = np.linalg.pinv(self.x) @ self.y, np.square(self.y).sum()
         r2 = np.square(self.x @ effects).sum() / (total or 1)
         effects = (effects / self.units[:, None]).reshape(len(effects), *self.shape)
-        return LinearFit(effects, float(r2), float(self.statistic(r2)), self.freedom)
+        return LinearFit(
+            effects, float(r2), float(self.statistic(r2)), self.freedom, self.subjects is not None
+        )
 
 
 def _standardised(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

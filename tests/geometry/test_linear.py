@@ -40,10 +40,45 @@ def test_the_error_rates_hold_beside_a_confounder(rng):
     for seed in range(1000):
         age = rng.normal(size=20)
         y = rng.normal(size=(20, 30, 2)) + 3 * age[:, None, None]
-        tests.append(permutation_test(age + 0.5 * rng.normal(size=20), y, age, permutations=99, seed=seed))
+        study = age + 0.5 * rng.normal(size=20), y, age
+        tests.append(permutation_test(*study, permutations=99, seed=seed, interchangeable=True))
+        guarded = permutation_test(*study, permutations=99, seed=seed)
+        assert guarded.p >= tests[-1].p and (guarded.p_corrected >= tests[-1].p_corrected).all()
     assert 0.03 < np.mean([test.p <= 0.05 for test in tests]) < 0.07
     assert 0.03 < np.mean([test.p_corrected.min() <= 0.05 for test in tests]) < 0.07
     assert np.mean([test.p_uncorrected.min() <= 0.05 for test in tests]) > 0.6
+
+
+def own_slopes(rng):
+    """Each of 12 subjects changes steadily over 5 visits, in a direction of its own."""
+    visits, subjects = np.tile(np.arange(5), 12), np.arange(12).repeat(5)
+    y = rng.normal(size=(60, 10)) + (3 + visits[:, None] / 2) * rng.normal(size=(12, 10))[subjects]
+    return visits, y[..., None], None, subjects
+
+
+def varied_patients(rng):
+    """The 10 patients vary twice as much as the 30 controls, about the same mean."""
+    ill = np.arange(40) < 10
+    return ill, rng.normal(size=(40, 10, 1)) * (1 + ill)[:, None, None]
+
+
+@pytest.mark.parametrize("study", [own_slopes, varied_patients])
+def test_the_error_rates_hold_where_rows_are_not_interchangeable(rng, study):
+    """Permutations alone reject 35% to 60% of these. The bound is three standard errors above 5%."""
+    tests = [permutation_test(*study(rng), permutations=99, seed=seed) for seed in range(400)]
+    rates = np.mean([(test.p <= 0.05, test.p_corrected.min() <= 0.05) for test in tests], 0)
+    assert (rates > 0.02).all() and (rates < 0.05 + 3 * (0.05 * 0.95 / 400) ** 0.5).all()
+
+
+def test_a_few_second_scans_do_not_stand_for_the_cohort(rng):
+    subjects, ages, y = np.r_[np.arange(30), 0, 1], rng.uniform(20, 80, 30), rng.normal(size=30)
+    found = fit_linear(np.r_[ages - (np.arange(30) < 2), ages[:2] + 1], y[subjects], subjects=subjects)
+    assert not found.within and found.effects[0] == pytest.approx(stats.linregress(ages, y).slope)
+
+
+def test_one_subject_is_tested_on_its_own(rng):
+    times = np.arange(12)
+    assert permutation_test(times, times + rng.normal(size=12), subjects=["a"] * 12).p < 0.001
 
 
 def test_the_map_finds_the_sites_with_an_effect_whatever_their_scale(rng):
