@@ -90,8 +90,7 @@ class Atlas:
         """How far the template is from the exact mean: the mean tangent vector over the typical one."""
         centre, inner = self.momenta.mean(0), self.space.inner
         spread = float(inner(self.mean, self.momenta, self.momenta).mean())
-        noise = (0.25 * self.space.sigma) ** 2  # of registration, which is all the spread of equal shapes
-        return (max(float(inner(self.mean, centre, centre)), 0) / max(spread, noise)) ** 0.5
+        return (max(float(inner(self.mean, centre, centre)), 0) / spread) ** 0.5 if spread > 0 else 0.0
 
     def shape(self, momenta: Tensor) -> Shape:
         """The template, shot along a tangent vector."""

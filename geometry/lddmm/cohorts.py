@@ -18,10 +18,11 @@ from ..remesh import remesh
 from ..shape import Shape
 from ..statistics import frechet_mean
 from .atlas import Atlas
+from .data import MOST_RATIO
 from .match import ADVICE, TOLERANCE, Match
 from .registration import Registrar
 from .resolution import at_resolution
-from .space import LDDMM, Anchored
+from .space import FINE, LDDMM, Anchored
 from .storage import digest, fingerprint
 
 _PILOT = 24  # shapes that bring the template near the mean before all are registered
@@ -148,7 +149,7 @@ def _fault(match: Match) -> str:
 
 
 def _row(targets: list[Shape], settings: dict[str, Any], source: Shape) -> Arrays:
-    registrar, lengths, usable = Registrar(source, **settings), np.full(len(targets), np.nan), []
+    registrar, lengths, usable = Registrar(source, **FINE | settings), np.full(len(targets), np.nan), []
     own = fingerprint(source, settings.get("patches"))
     for k, target in enumerate(targets):
         if fingerprint(target, settings.get("patches")) == own:
@@ -173,14 +174,13 @@ def _cohort(shapes: Collection | Iterable[Item], settings: dict[str, Any]) -> Co
 def _registrar(cohort: Collection, source: Shape, settings: dict[str, Any]) -> Registrar:
     """With a kernel that suits nine in ten of the shapes."""
     order = cohort.typical()
-    far = []
+    radius = standard_cells(source).radius
     for name in order[int(0.9 * (len(order) - 1)) :: -1]:
-        try:
-            far.append(cohort.shape(name))
-            break
-        except InputError:  # it is reported when its turn comes
-            continue
-    return Registrar(source, targets=far, **settings)
+        with suppress(InputError):  # a shape that is refused is reported in its turn, and has no say here
+            far = cohort.shape(name)
+            if 1 / MOST_RATIO < standard_cells(far).radius / radius < MOST_RATIO:
+                return Registrar(source, targets=[far], **settings)
+    return Registrar(source, **settings)
 
 
 def _is_free(settings: dict[str, Any]) -> bool:

@@ -16,8 +16,9 @@ from ..measure import sample, standard_cells
 from ..shape import Shape
 from ..topology import welded
 from ..varifold import ShapeBatch, VarifoldMetric
-from .resolution import at_resolution
+from .resolution import at_resolution, split
 
+MOST_RATIO = 9  # of two shapes' sizes, past which they are taken to be in different units
 _SPACING = 0.75  # between the points of a stand-in, in widths of the kernel that compares them
 
 
@@ -65,14 +66,20 @@ class Marks:
         patches = {label: part.with_points(function(part.points)) for label, part in self.patches.items()}
         return Marks(patches, function(self.landmarks), self.centre, self.radius)
 
-    def thinned(self, detail: float) -> Marks:
-        """Large surfaces coarsened once, to a spacing that no level sees: at most `detail`, in their unit."""
+    def at_detail(self, detail: float, subdivide: bool) -> Marks:
+        """At a spacing that no level sees (at most `detail`, in their unit): large surfaces are coarsened to
+        it, and curves are cut up to it if they are to be subdivided.
+        """
         spacing = min(detail / self.radius, 0.03)
+        if spacing <= 0.005:
+            return self
         patches = {
             label: at_resolution(part, spacing) if part.kind == "surface" and part.n_atoms > 40_000 else part
             for label, part in self.patches.items()
         }
-        return Marks(patches, self.landmarks, self.centre, self.radius) if spacing > 0.005 else self
+        if subdivide and self.whole.kind == "curve":
+            patches = {label: split(part, spacing) for label, part in patches.items()}
+        return Marks(patches, self.landmarks, self.centre, self.radius)
 
     @cached_property
     def whole(self) -> Shape:
@@ -106,7 +113,7 @@ class Marks:
         if self.landmarks.shape != source.landmarks.shape:
             counts = len(self.landmarks), len(source.landmarks)
             raise InputError("the target has {} landmarks, and the source {}".format(*counts))
-        if not 1 / 9 < (ratio := self.radius / source.radius) < 9:
+        if not 1 / MOST_RATIO < (ratio := self.radius / source.radius) < MOST_RATIO:
             raise InputError(f"the target is {ratio:.3g} times the source's size: are they in the same unit?")
 
 

@@ -16,7 +16,7 @@ def at_resolution(shape: Shape, spacing: float) -> Shape:
         boxes, masses = _boxes(shape.points.numpy(), spacing), shape.factors().numpy() + 1e-30
         totals = np.bincount(boxes, masses)
         return Shape(_sums(boxes, shape.points.numpy() * masses[:, None]) / totals[:, None], None, totals)
-    shape = _split(shape, 2 * spacing)
+    shape = split(shape, 2 * spacing)
     merged = _merged(shape, spacing)
     return merged if merged is not None and merged.n_atoms < 0.6 * shape.n_atoms else shape
 
@@ -46,7 +46,7 @@ def neighbour_gap(shape: Shape) -> float:
     return float(np.median(gaps)) if len(points) > 1 else 0.0
 
 
-def _split(shape: Shape, longest: float) -> Shape:
+def split(shape: Shape, longest: float) -> Shape:
     """Halve the longest edge of each cell until none is too long."""
     assert shape.cells is not None
     points, cells, weights = shape.points.numpy(), shape.cells.numpy(), shape.factors().numpy()

@@ -164,10 +164,15 @@ def test_a_fold_between_the_points_is_found():
 
 
 def test_a_stand_in_keeps_the_size_of_a_curved_surface():
-    coarse = at_resolution(sphere(3000), 0.25)
-    inscribed = sphere(len(coarse.points))
-    lost = [1 - float(shape.points[shape.cells].det().sum()) / (8 * np.pi) for shape in (coarse, inscribed)]
-    assert coarse.n_atoms < 700 and abs(lost[0]) < lost[1]
+    """Half of a square of side h lies h²/6 inside the unit sphere, on average. The planes of a box meet h²/12
+    outside it, and its mean, which has a weight of 0.05, is as far inside. The volume changes by three times
+    the sum: 0.27 h², where the means alone would lose 0.75 h².
+    """
+    fine, spacings = sphere(20_000), np.array([0.25, 0.125])
+    coarse = [at_resolution(fine, spacing) for spacing in spacings]
+    lost = np.array([1 - float(shape.points[shape.cells].det().sum()) / (8 * np.pi) for shape in coarse])
+    assert coarse[0].n_atoms < 700 and (abs(lost) < 3 * (1 / 6 - 0.95 / 1.05 / 12) * spacings**2).all()
+    assert np.log2(lost[0] / lost[1]) == pytest.approx(2, abs=0.2)
 
 
 def test_a_stand_in_of_a_fine_mesh_has_no_pleats():

@@ -15,7 +15,8 @@ from shapezoo.geometry.lddmm import (
     pair_distances,
     transfer_motion,
 )
-from shapezoo.geometry.proximity import surface_distance
+from shapezoo.geometry.proximity import distances_to, surface_distance
+from shapezoo.geometry.remesh import subdivide
 
 
 def oval(stretch, count=60, wide=1.0):
@@ -91,8 +92,38 @@ def test_motion_is_transferred():
     found = transfer_motion(frames, truths[0])
     assert found[0] is truths[0] and found[2].cells is truths[0].cells
     for shape, truth in zip(found[1:], truths[1:], strict=True):
-        # Transport is not the same stretch, so the two agree only roughly.
-        assert surface_distance(shape, truth) < 0.25 * surface_distance(truths[0], truth)
+        assert surface_distance(shape, truth) < 0.15 * surface_distance(truths[0], truth)
+
+
+def test_a_motion_along_the_geodesic_to_the_other_shape_goes_on_along_it():
+    """A geodesic's velocity is parallel, so the truth is known exactly."""
+    space = LDDMM(0.5, align=False)
+    x = space.anchor(oval(0, 200))
+    v = space.log(x, oval(0.3, 200))
+    frame, other, truth = (space.exp(x, time * v).shape for time in (0.4, 0.6, 1.0))
+    _, found = transfer_motion([x.shape, frame], other, sigma=0.5, align=False)
+    assert surface_distance(found, truth) < 0.02 * surface_distance(other, truth)
+
+
+def test_the_vertices_of_a_coarse_polygon_add_no_length():
+    coarse = oval(0)
+    fine = Shape(*subdivide(*subdivide(coarse.points.numpy(), coarse.cells.numpy())))
+    _, lengths = pair_distances([coarse, fine, oval(0.1)], align=False)
+    assert lengths[0, 1] < 0.05 * lengths[0, 2]
+
+
+def test_the_offset_of_a_tight_cohort_is_not_flattered():
+    """Landmarks far apart move as in flat space: the mean step is 2, and the mean squared step 5."""
+    points, step = torch.tensor([[0, 0], [9, 0], [0, 9.0]]).double(), torch.eye(3, 2) * 0.02
+    shapes = [Shape(points + k * step) for k in (1, 3)]
+    atlas = build_atlas(shapes, Shape(points), rounds=0, data="landmarks", align=False, sigma=1.0)
+    assert atlas.offset == pytest.approx(2 / 5**0.5, rel=1e-3)
+
+
+def test_shapes_in_another_unit_do_not_change_the_kernel_of_the_rest():
+    shapes = [oval(0), oval(0.05), oval(0.1)]
+    clean, mixed = (build_atlas(shapes + more, oval(0), rounds=0) for more in ([], [circle(40, 500)] * 2))
+    assert list(mixed.failures) == ["3", "4"] and torch.equal(mixed.momenta, clean.momenta)
 
 
 def test_an_atlas_finds_the_mean_the_mode_and_the_trend_of_a_family():
@@ -106,18 +137,24 @@ def test_an_atlas_finds_the_mean_the_mode_and_the_trend_of_a_family():
     )
     posed = Registrar(atlas.template).posed  # a mean has no pose of its own
     assert atlas.offset < 0.05 and surface_distance(atlas.template, posed(oval(0))[0]) < 0.005
-    assert atlas.points.shape == (5, 80, 2) and atlas.pca.variances[0] > 0.95 * atlas.pca.variances.sum()
+    assert atlas.points.shape == (5, 80, 2) and atlas.pca.variances[0] > 0.97 * atlas.pca.variances.sum()
     assert abs(np.corrcoef(atlas.pca.scores[:, 0], stretches)[0, 1]) > 0.995
     trend = atlas.regress(1000 + stretches)
-    assert trend.r2 > 0.95 and surface_distance(trend(1000.22), posed(oval(0.22))[0]) < 0.01
+    assert trend.r2 > 0.97 and surface_distance(trend(1000.22), posed(oval(0.22))[0]) < 0.01
     names, exact = pair_distances(shapes[::2], sigma=atlas.space.sigma)
     assert names == list("012")
     torch.testing.assert_close(atlas.distances()[::2, ::2], exact, rtol=0.08, atol=0)
 
 
 def test_equal_shapes_make_an_atlas_without_modes():
-    atlas = build_atlas([oval(0)] * 3, rounds=1)
-    assert atlas.offset < 0.2 and not atlas.distances().any() and atlas.pca.scores.shape == (3, 0)
+    atlas = build_atlas([oval(0)] * 3, oval(0), rounds=1)
+    assert atlas.offset == 0 and torch.equal(atlas.template.points, oval(0).points)
+    # The default template is remeshed, and so cuts each corner by at most half an edge times half its angle.
+    atlas, corners = build_atlas([oval(0)] * 3, rounds=1), oval(0).points
+    sides = torch.view_as_complex(corners.roll(-1, 0) - corners)
+    cut = sides.abs().sum() / 400 * (sides / sides.roll(1)).angle().abs().max() / 4
+    assert distances_to(oval(0), atlas.template.points.numpy()).max() < cut
+    assert not atlas.distances().any() and atlas.pca.scores.shape == (3, 0)
 
 
 def test_a_stored_atlas_opens(tmp_path):
