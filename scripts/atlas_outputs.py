@@ -14,7 +14,7 @@ from . import matching, metrics
 from .drawing import BLUE, ORANGE, short, styled
 from .page import Colours, Section, scene, write_page
 from .paths import output_paths
-from .register_outputs import summary
+from .register_outputs import summary, upright
 from .results import ResultFolder
 
 _MODES, _DEVIATIONS = 3, np.linspace(-2, 2, 9).tolist()
@@ -64,7 +64,7 @@ def make_atlas(command: str, options: argparse.Namespace) -> None:
         ):
             file, shape = files[str(cohort.items[name])], template.with_points(points)
             folder.shape(f"aligned/{file}", shape, displacement=points - template.points)
-            folder.shape(f"fitted/{file}", match.deform(shape, 0.0))
+            folder.shape(f"fitted/{file}", upright(match, match.deform(shape, 0.0)))
             pcs = {f"pc{k + 1}": score for k, score in enumerate(scores[:_MOST_SCORES].numpy())}
             rows.append({"file": name} | summary(match) | pcs)
         folder.table("scores.csv", rows)
@@ -78,7 +78,7 @@ def make_atlas(command: str, options: argparse.Namespace) -> None:
         )
         sections = _sections(atlas, spread, swings, shares) + failure_section(folder, failures)
         warnings = doubts(atlas)
-        if options.rounds and atlas.offset > 0.2:
+        if options.rounds and len(shares) and atlas.offset > 0.2:
             warnings.append(
                 f"The template is {atlas.offset:.0%} of the spread from the mean: raise --rounds."
             )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ def sinkhorn(cohort: Collection, **settings: Any) -> Matrix:
     return _pairs(cohort, clouds, row, ["sinkhorn", blur], seconds=0.03)
 
 
-def procrustes(cohort: Collection, **_: Any) -> Matrix:
+def procrustes(cohort: Collection, **settings: Any) -> Matrix:
     points = {name: shape.points.double() for name, shape in cohort.shapes().items()}
     count = Counter(map(len, points.values())).most_common(1)[0][0]
     for name, own in points.items():
@@ -66,6 +67,12 @@ def procrustes(cohort: Collection, **_: Any) -> Matrix:
             cohort.failures[name] = f"it has {len(own)} points, and most have {count}"
     space = Kendall(count, cohort.intake.dim)
     stack = space.project(torch.stack([points[name] for name in cohort.names]))
+    images = torch.cat([-stack[..., :1], stack[..., 1:]], -1)
+    reference = stack[cohort.names.index(cohort.typical()[0])]
+    mirrored = space.distance(reference, images) + 0.01 < 0.6 * space.distance(reference, stack)
+    cohort.notes += mirror_note(list(compress(cohort.names, mirrored)), len(stack), settings)
+    if settings.get("align") == "mirror":
+        stack = torch.where(mirrored[:, None, None], images, stack)
     upper = torch.stack([space.distance(x, stack) for x in stack]).triu(1)
     return cohort.names, upper + upper.T
 

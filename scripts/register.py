@@ -17,7 +17,7 @@ def run(command: str, argv: list[str]) -> None:
         type=Path,
         nargs=2,
         metavar=("SOURCE", "TARGET"),
-        help="files of points that must also meet",
+        help="points that must also meet: tables, TPS, or Slicer's FCSV or JSON",
     )
     add(
         "--carry",

@@ -11,8 +11,10 @@ from ..geometry import InputError, Shape, read_shape
 from ..geometry.files import is_coordinate_table
 from ..geometry.intake import form
 from ..geometry.lddmm import Match
+from ..geometry.lddmm.checks import turns_cells_over
 from ..geometry.proximity import distances_to
 from . import matching, metrics
+from .landmarks import read_landmarks
 from .page import Colours, Section, scene, write_page
 from .paths import output_paths
 from .results import ResultFolder
@@ -25,7 +27,8 @@ _MEANING = (
 
 def register_files(command: str, options: argparse.Namespace) -> None:
     source, target = _pair(options)
-    landmarks = [read_shape(path, kind="cloud", dim=source.dim).points for path in options.landmarks or ()]
+    options.carry = list(dict.fromkeys(options.carry))
+    landmarks, notes = read_landmarks(options.landmarks, [source, target]) if options.landmarks else ([], [])
     carried = [read_shape(path, label=options.label, dim=source.dim) for path in options.carry]
     solid = any(shape.kind == "domain" and shape.dim == 3 for shape in (source, target, *carried))
     suffix = options.format or ("vtu" if solid else "vtp")
@@ -52,15 +55,20 @@ def register_files(command: str, options: argparse.Namespace) -> None:
     gaps = distances_to(target, end.points.double().numpy())
     row = {"source": options.source, "target": options.target} | summary(match) | {"sigma": match.sigma}
     advice = matching.as_flags(match.advice)
+    notes += [advice] if advice else []
+    torn = [str(p) for p, s in zip(options.carry, carried, strict=True) if turns_cells_over(match.flow, s)]
+    notes += [f"Cells of {name} are turned inside out: mesh it finer, or raise --sigma." for name in torn]
     with folder:
         match.save(folder.path("match.safetensors"))
         volumes = match.flow.jacobian(source.points).det()
-        folder.shape(warped, end, displacement=end.points - start.points, jacobian=volumes, gap=gaps)
-        folder.shape(aligned, match.aligned(target))
+        folder.shape(
+            warped, upright(match, end), displacement=end.points - start.points, jacobian=volumes, gap=gaps
+        )
+        folder.shape(aligned, upright(match, match.aligned(target)))
         for name, shape in zip(path, frames.values(), strict=True):
-            folder.shape(name, shape, displacement=shape.points - start.points)
+            folder.shape(name, upright(match, shape), displacement=shape.points - start.points)
         for name, shape in zip(moved, carried, strict=True):
-            folder.shape(name, match.deform(shape))
+            folder.shape(name, upright(match, match.deform(shape)))
         folder.table("summary.csv", [row | {"advice": advice}])
         shown = dict(list(frames.items())[:: 1 + (len(frames) - 1) // 21])
         ratios = Colours("log₂ of the ratio of volumes", volumes.clamp(min=1e-6).log2().numpy())
@@ -78,10 +86,20 @@ def register_files(command: str, options: argparse.Namespace) -> None:
                 Section("What is left", scene=scene({"": end}, Colours("distance to the target", gaps)))
             )
         title = f"{options.source.name} → {options.target.name}"
-        write_page(folder.path("report.html"), title, sections, [advice] if advice else [])
+        write_page(folder.path("report.html"), title, sections, notes)
     print(match)
     if not match.converged:
         raise InputError(f"the registration did not converge ({match.status})")
+    if torn:
+        raise InputError(f"the map turns over cells of {', '.join(torn)}")
+
+
+def upright(match: Match, shape: Shape) -> Shape:
+    """With its faces outwards and its volumes positive again, if the match has reflected it."""
+    if match.rotation.det() > 0 or shape.cells is None or shape.kind == "curve":
+        return shape
+    cells = shape.cells[:, [1, 0, *range(2, shape.cells.shape[1])]]
+    return Shape(shape.points, cells, shape.weights, shape.point_fields, shape.cell_fields)
 
 
 def summary(match: Match) -> dict[str, object]:

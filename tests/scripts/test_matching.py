@@ -6,15 +6,18 @@ import shutil
 import socket
 import subprocess
 import sys
+from argparse import Namespace
 
 import numpy as np
 import pytest
 import torch
-from helpers import circle, moved, sphere
+from helpers import circle, lumpy, moved, sphere
 
-from shapezoo.geometry import Shape, collection, read_shape, read_table, write_shape
+from shapezoo.geometry import InputError, Shape, collection, read_shape, read_table, write_shape
 from shapezoo.geometry.lddmm import Atlas, Match, Registrar
 from shapezoo.geometry.proximity import surface_distance
+from shapezoo.scripts.covariates import read_study
+from shapezoo.scripts.landmarks import read_landmarks
 from shapezoo.scripts.main import main
 from shapezoo.scripts.metrics import METRICS
 
@@ -101,6 +104,43 @@ def test_register_takes_flat_files_and_landmarks(tmp_path):
     assert shapezoo("register", a, b, "--landmarks", m, n, "--out", tmp_path / "out") == 0
     warped = read_shape(tmp_path / "out" / "warped.vtp", dim=2)
     torch.testing.assert_close(warped.points, ring.points.roll(-5, 0), atol=1e-3, rtol=0)
+
+
+def test_landmarks_from_slicer_and_tps_land_on_their_shapes(tmp_path):
+    ball = sphere(60).with_points(sphere(60).points + 5)
+    truth, fcsv, markups, tps = (
+        ball.points[::12].numpy(),
+        *(tmp_path / f"a.{s}" for s in ("fcsv", "json", "tps")),
+    )
+    rows = [f"L{k},{x},{y},{z}" for k, (x, y, z) in enumerate(truth)]
+    fcsv.write_text("\n".join(["# CoordinateSystem = RAS", *rows]))
+    marks = [{"label": f"L{k}", "position": [-x, -y, z]} for k, (x, y, z) in enumerate(truth)]
+    marks[0]["positionStatus"] = "missing"
+    markups.write_text(json.dumps({"markups": [{"coordinateSystem": "LPS", "controlPoints": marks[::-1]}]}))
+    found, notes = read_landmarks([fcsv, markups], [ball, ball])
+    np.testing.assert_allclose(found, [truth[1:]] * 2)
+    assert "landmarks 1." in notes[0] and "LPS and RAS" in notes[1]
+    write_shape(tmp_path / "a.csv", Shape(truth))
+    text = "\n".join(["LM3=5", *(f"{x} {y} {z}" for x, y, z in 2 * truth), "SCALE=0.5\n"])
+    tps.write_text(text)
+    np.testing.assert_allclose(read_landmarks([tmp_path / "a.csv", tps], [ball, ball])[0], [truth] * 2)
+    for bad, message in ((2 * text, "one specimen"), (text.replace("SCALE=0.5", ""), "from their shape")):
+        tps.write_text(bad)
+        with pytest.raises(InputError, match=message):
+            read_landmarks([tmp_path / "a.csv", tps], [ball, ball])
+
+
+def test_a_carried_mesh_that_is_turned_inside_out_is_no_success(tmp_path, capsys):
+    points = np.array([[0.2, 0], [0.7, -1e-5], [1.1, 0], [0.7, 1e-5]])
+    for name, shape in {
+        "a.csv": outline(0),
+        "b.csv": outline(1),
+        "c.vtu": Shape(points, [[0, 1, 2], [0, 2, 3]]),
+    }.items():
+        write_shape(tmp_path / name, shape)
+    a, b, c = sorted(tmp_path.iterdir())
+    assert shapezoo("register", a, b, "--carry", c, "--out", tmp_path / "out") == 1
+    assert "turned inside out" in capsys.readouterr().err and (tmp_path / "out/carried/c.vtp").exists()
 
 
 def test_atlas_writes_corresponding_shapes_and_names_the_bad_file(cohort):
@@ -222,9 +262,10 @@ def test_stats_finds_the_bump_and_its_height(cohort, tmp_path, capsys):
     assert read_table(out / "test.csv").numbers("p") > 0.05 and len(list(out.glob("fitted/*"))) == 9
 
 
-def test_stats_counts_a_repeated_subject_once(cohort, tmp_path):
+@pytest.mark.parametrize("column", ["Subject", "Subject ID", "PatientID", "mouse_no"])
+def test_stats_counts_a_repeated_subject_once(cohort, tmp_path, column):
     rows = [f"s{k:02}.csv,{k % 2},p{k % 4}" for k in range(COUNT)]
-    (tmp_path / "t.csv").write_text("\n".join(["file,ill,Subject", *rows]))
+    (tmp_path / "t.csv").write_text("\n".join([f"file,ill,{column}", *rows]))
     assert shapezoo("stats", cohort / "atlas", tmp_path / "t.csv", "--out", tmp_path / "out") == 0
     assert read_table(tmp_path / "out" / "test.csv").numbers("p") == pytest.approx(1 / 3, abs=0.02)
 
@@ -247,6 +288,31 @@ def test_stats_names_what_is_wrong_with_a_table(cohort, tmp_path, capsys, text, 
     assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
+def study(tmp_path, text, names, *adjust):
+    (tmp_path / "t.csv").write_text(text)
+    options = {"key": "file", "test": "age", "subject": None, "numeric": ["age"], "categorical": []}
+    return read_study(Namespace(table=tmp_path / "t.csv", adjust=adjust, **options), names, [])
+
+
+def test_a_row_is_joined_to_its_own_shape_only(tmp_path):
+    names = ["ill/s1.ply", "ill/s2.ply", "well/s2.ply", "well/s3.v2.ply", "well/s4.ply"]
+    rows = ["well/s1.ply,1", "C:\\scans\\Well\\s2,2", "ill/s2.nii.gz,3", "s3.v2,4", "./s4.STL,5"]
+    found = study(tmp_path, "\n".join(["file,age", *rows]), names)
+    assert dict(zip(found.rows, found.tested.columns[:, 0], strict=True)) == {1: 3, 2: 2, 3: 4, 4: 5}
+    with pytest.raises(InputError, match="could mean 2 shapes"):
+        study(tmp_path, "file,age\ns2,1", names)
+
+
+def test_a_column_of_treatments_is_not_taken_for_subjects(tmp_path):
+    names = [f"{k}.ply" for k in range(12)]
+    few, many = ("file,age,Group\n" + "".join(f"{k},{k},g{k % n}\n" for k in range(12)) for n in (2, 6))
+    with pytest.raises(InputError, match="--adjust group"):
+        study(tmp_path, few, names)
+    assert study(tmp_path, few, names, "group").subjects is None
+    assert len(set(study(tmp_path, many, names).subjects)) == 6
+    assert study(tmp_path, many.replace("Group", "subject"), names, "subject").subjects
+
+
 def test_a_mirrored_shape_is_flagged_in_a_matrix(tmp_path, capsys):
     for k in range(3):
         shape = outline(2 * k)
@@ -255,3 +321,25 @@ def test_a_mirrored_shape_is_flagged_in_a_matrix(tmp_path, capsys):
         )
     assert shapezoo("distance", tmp_path / "in", "--metric", "varifold", "--out", tmp_path / "out") == 0
     assert "look like mirror images" in capsys.readouterr().err
+
+
+def test_procrustes_flags_a_mirrored_shape_and_reflects_it_if_asked(tmp_path, capsys):
+    points = torch.randn(8, 3).double()
+    for k, x in enumerate([points, 1.1 * points, 2 * points.flip(1)]):
+        write_shape(tmp_path / "in" / f"{k}.ply", Shape(x))
+    command = "distance", tmp_path / "in", "--metric", "procrustes", "--out", tmp_path / "out"
+    assert shapezoo(*command) == 0 and "mirror images, such as 2.ply" in capsys.readouterr().err
+    assert read_table(tmp_path / "out" / "distances.csv").numbers("0.ply")[2] > 0.1
+    assert shapezoo(*command, "--align", "mirror") == 0
+    assert read_table(tmp_path / "out" / "distances.csv").numbers("0.ply").max() < 1e-6
+
+
+def test_a_reflected_surface_is_not_written_inside_out(tmp_path):
+    left, a, b = lumpy("surface", 150), tmp_path / "a.ply", tmp_path / "b.ply"
+    write_shape(a, left)
+    write_shape(b, Shape(left.points.flip(1), left.cells.flip(1)))
+    assert shapezoo("register", a, b, "--align", "mirror", "--frames", 2, "--out", tmp_path / "out") == 0
+    for name in ("warped", "aligned_target", "path/000"):
+        shape = read_shape(tmp_path / "out" / f"{name}.vtp")
+        volume, truth = (float(s.points[s.cells].det().sum()) for s in (shape, left))
+        assert volume == pytest.approx(truth, rel=1e-3)
