@@ -102,13 +102,12 @@ def _subjects(
         own = ["" if cell in _MISSING else cell for cell in own]
         if len(set(filter(None, own))) < sum(map(bool, own)):
             repeating[name] = own
-    name = next(iter(repeating), None)
-    if name == "group" and given is None and 1 < len(set(repeating[name])) <= _FEW_GROUPS:
+    if given is None and list(repeating) == ["group"] and 1 < len(set(repeating["group"])) <= _FEW_GROUPS:
         raise InputError(
             f"{table.path}: `group` has few values, and may mean two things. Give --adjust group if it is a "
             "covariate, --subject group if each is one individual, or --subject '' to pass over it"
         )
-    return None if name is None else (name, repeating[name])
+    return next(iter(repeating.items()), None)
 
 
 def _parts(name: str) -> tuple[list[str], str]:

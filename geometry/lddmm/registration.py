@@ -66,7 +66,7 @@ class Registrar:
         stiffness: A factor on λ. More gives a smoother map and a looser fit.
         iterations: The most for each level of detail.
         subdivide: Compare curves by short pieces of their segments. Two coarse polygons otherwise pull their
-            vertices towards each other's, which fits as well but lengthens the geodesic. Cohorts and `LDDMM`,
+            vertices towards each other's, which fits well but misjudges the distance. Cohorts and `LDDMM`,
             whose tangent vectors are compared, always do.
         targets: Some of those to come. If they differ much from the source in size or proportions, the
             default `sigma` widens to suit them.

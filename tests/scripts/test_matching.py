@@ -14,7 +14,7 @@ import torch
 from helpers import circle, lumpy, moved, sphere
 
 from shapezoo.geometry import InputError, Shape, collection, read_shape, read_table, write_shape
-from shapezoo.geometry.lddmm import Atlas, Match, Registrar
+from shapezoo.geometry.lddmm import Atlas, Match, Registrar, register
 from shapezoo.geometry.proximity import surface_distance
 from shapezoo.scripts.covariates import read_study
 from shapezoo.scripts.landmarks import read_landmarks
@@ -88,6 +88,16 @@ def test_register_writes_meshes_that_vtk_opens_and_replaces_only_its_own_files(t
     (tmp_path / "summary.csv").write_text("mine")
     assert shapezoo("register", source, target, "--out", tmp_path) == 1
     assert capsys.readouterr().err.count("give another --out") == 3
+
+
+def test_register_subdivides_coarse_polygons(tmp_path):
+    pair = outline(0), outline(1)
+    for k, shape in enumerate(pair):
+        write_shape(tmp_path / f"{k}.csv", shape)
+    assert shapezoo("register", tmp_path / "0.csv", tmp_path / "1.csv", "--out", tmp_path / "out") == 0
+    (found,) = read_table(tmp_path / "out" / "summary.csv").numbers("distance")
+    assert found == pytest.approx(register(*pair, subdivide=True).distance, rel=1e-4)
+    assert found != pytest.approx(register(*pair).distance, rel=0.1)
 
 
 def test_register_takes_flat_files_and_landmarks(tmp_path):
