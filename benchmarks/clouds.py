@@ -63,3 +63,32 @@ def swiss_roll(count, seed=0, gap=2 * np.pi, width=20.0):
 def noisy(points, area, share=1 / 3, seed=0):
     """Gaussian noise on each coordinate, as a share of the spacing √(area / N)."""
     return points + np.random.default_rng(seed).normal(0, share * np.sqrt(area / len(points)), points.shape)
+
+
+def sphere_eigenspaces(points):
+    """By operator, the unit 2-sphere's lowest eigenvalues, each with its modes as flattened columns."""
+    x, y, z = points.T
+    one, zero = np.ones_like(x), np.zeros_like(x)
+    harmonics = {1: [x, y, z], 2: [x * y, y * z, z * x, x * x - y * y, y * y - z * z]}
+    slopes = {
+        1: [(one, zero, zero), (zero, one, zero), (zero, zero, one)],
+        2: [(y, x, zero), (zero, z, y), (z, zero, x), (x, -y, zero), (zero, y, -z)],
+    }
+    curls = {k: [np.cross(points, np.column_stack(slope)) for slope in slopes[k]] for k in slopes}
+    grads = {k: [np.cross(curl, points) for curl in curls[k]] for k in slopes}
+    spaces = {
+        "laplace_beltrami": [(0, [one]), (2, harmonics[1]), (6, harmonics[2])],
+        "bochner": [(1, grads[1] + curls[1]), (5, grads[2] + curls[2])],
+        "hodge": [(2, grads[1] + curls[1]), (6, grads[2] + curls[2])],
+        "lichnerowicz": [(0, curls[1]), (2, grads[1]), (4, curls[2]), (10, grads[2] + _third_curls(points))],
+    }
+    return {
+        operator: [(value, np.column_stack([mode.ravel() for mode in modes])) for value, modes in pairs]
+        for operator, pairs in spaces.items()
+    }
+
+
+def _third_curls(points):
+    """The turned gradients of the harmonics Re (a·p)³, for seven complex vectors with a·a = 0."""
+    frames = np.linalg.qr(np.random.default_rng(0).normal(size=(7, 3, 2)))[0]
+    return [np.cross(points, np.outer((points @ a) ** 2, a).real) for a in frames @ [1, 1j]]

@@ -116,6 +116,6 @@ def paint(axes: Any, view: "np.ndarray", values: "np.ndarray") -> None:
     rows = np.random.default_rng(0).permutation(len(view))[:12_000]
     rows = rows[view[rows, 2].argsort()]
     area = (72 * axes.figure.get_figheight() * axes.get_position().height) ** 2
-    size = np.clip(4 * area / len(rows), 1, 30)
+    size = np.clip(11 * area / len(rows), 1, 30)
     axes.scatter(*view[rows, :2].T, s=size, c=_colours(values)[rows], linewidths=0)
     axes.set_aspect("equal", "datalim")

@@ -14,7 +14,7 @@ _WIDTH = 2.5  # of the kernel, in radii of the neighbourhood
 
 
 def kernel_fit(offsets: np.ndarray, present: np.ndarray, d: int) -> tuple[np.ndarray, ...]:
-    """From K×D offsets: the value's stencil, then the frame, gradient, Hessian and curvature of `Stencils`."""
+    """From K×D offsets: one row of `Stencils`, from `value` on."""
     scale = _WIDTH * np.sqrt(squares(offsets).max()) + 1e-300
     x = offsets[present] / scale
     bump = np.exp(-squares(x) / 2)[:, None]

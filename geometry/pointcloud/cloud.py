@@ -78,10 +78,9 @@ class Cloud:
         """N×K: each point itself and then the nearest on its own sheet, padded with −1."""
         lengths, near = self._nearest
         kept = on_sheet(self.points, self.rough, np.arange(len(near)), near, self.noise)
-        # A stray point is far from its neighbours by their own measure, and must not join two pieces.
-        kept &= lengths <= 3 * lengths[:, -1][near]
         kept[~kept[:, 1:].any(1), 1] = True
-        return packed(near, kept)
+        # A stray point is far from its neighbours by their own measure, and is a piece by itself.
+        return packed(near, kept & (lengths <= 3 * lengths[:, -1][near]))
 
     @cached_property
     def graph(self) -> sparse.csr_array:
@@ -109,6 +108,11 @@ class Cloud:
         near = found if among is None else among[found]
         kept = on_sheet(self.points, self.rough, rows, near, self.noise)
         return packed(found, kept & (self.pieces[near] == self.pieces[rows, None]))
+
+    def creased(self, rows: np.ndarray) -> np.ndarray:
+        """Whether the tangent space turns sharply among the nearest points of these rows."""
+        overlap = self.rough[self._nearest[1][rows]] @ self.rough[rows, None].swapaxes(2, 3)
+        return self.dimension - squares(overlap).sum(2).mean(1) > 0.15 * max(1, self.dimension - 1)
 
     def part(self, rows: np.ndarray) -> "Cloud":
         """One piece by itself, with the neighbourhoods that it has here."""

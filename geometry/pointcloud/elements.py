@@ -32,5 +32,5 @@ def weak_form(stars: Stars, frames: np.ndarray, operator: str) -> tuple[sparse.c
     stiffness = matrix(gradient, root).T @ matrix(flux(gradient, operator), root)
     sums, lumped = matrix(values, root), sparse.diags_array(np.repeat(stars.weights(), width))
     consistent = (sums.T @ sums / (d + 1) + lumped) / (d + 2)
-    # One mass matrix makes the eigenvalues too high and the other too low, by about as much.
-    return stiffness.tocsr(), ((consistent + lumped) / 2).tocsr()
+    # On random points the consistent mass makes eigenvalues too high by twice what lumping takes off.
+    return stiffness.tocsr(), ((consistent + 2 * lumped) / 3).tocsr()

@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 
 from ..errors import InputError
-from .eigen import Modes, lowest_symmetric, real_pairs, vetted
+from .eigen import Modes, lowest, lowest_symmetric, real_pairs, vetted
 from .fits import gather, squares
 from .forms import SCALAR, fibres, flux
 from .neighbours import as_matrix
@@ -61,7 +61,7 @@ def rbf_modes(
         raise InputError(
             "the cloud has a boundary, where the method rbf sets no condition: use local or symmetric_rbf"
         )
-    # A sum over the points integrates only functions that are much smoother than their spacing.
+    # A sum over the points integrates only functions much smoother than their spacing.
     rank = min(max(total // 16, 2 * count), total // 2) if symmetric else total // 2
     rank = max(1, min(rank, _MOST_UNKNOWNS // components))
     basis, slopes = _interpolation(piece, kernel, scale, rank)
@@ -90,14 +90,14 @@ def rbf_modes(
     modes = vetted(found, cloud.points, piece.stencils, weights, operator, count, 0.3)
     if modes is None:
         raise InputError(
-            f"the {found.method} estimator does not resolve {count} modes on these {total:,} points, and would give "
-            "spurious ones: ask for fewer, try another kernel or width, or use the method local"
+            f"the {found.method} estimator does not resolve {count} modes on these {total:,} points, "
+            "and would give spurious ones: ask for fewer, try another kernel or width, or use local"
         )
     return modes
 
 
 def diffusion_modes(piece: Piece, count: int, scale: float | None) -> Modes:
-    """Coifman and Lafon's Laplacian with α = 1, which takes out the density. Its kernel is exp(−r²/width²)."""
+    """The Laplacian of diffusion maps with α = 1, which takes out the density, for exp(−r²/width²)."""
     cloud = piece.cloud
     near = cloud.around(max(cloud.count, min(int(2 * np.sqrt(len(cloud.points))), 200)))
     lengths = squares(gather(cloud.points, cloud.points, near))
@@ -107,5 +107,8 @@ def diffusion_modes(piece: Piece, count: int, scale: float | None) -> Modes:
     thin = sparse.diags_array(1 / kernel.sum(1))
     kernel = thin @ kernel @ thin
     mass = sparse.diags_array(kernel.sum(1))
-    values, vectors = lowest_symmetric(4 / squared * (mass - kernel), mass, count, piece.unit)
+    if cloud.dimension == 1 or len(near) < max(1000, 10 * count):
+        values, vectors = lowest_symmetric(4 / squared * (mass - kernel), mass, count, piece.unit)
+    else:  # Factors of so wide a kernel would be nearly dense.
+        values, vectors = lowest(4 / squared * mass.power(-1) @ (mass - kernel), count, piece.unit, False)
     return Modes(values, vectors[:, None], "diffusion maps")

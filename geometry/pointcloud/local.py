@@ -13,7 +13,7 @@ from ._loops import independent
 from .cloud import Cloud
 from .eigen import Modes, lowest, lowest_symmetric, vetted
 from .elements import weak_form
-from .fits import gather, squares
+from .fits import gather, size, squares
 from .forms import fibres
 from .piece import Piece
 from .stars import MOST_DIMENSIONS
@@ -40,9 +40,14 @@ def thinned(cloud: Cloud, count: int) -> np.ndarray:
     plenty = np.cbrt(total / max(5000, 170 * count)) if cloud.dimension <= 2 else 0
     radii = max(0.55, 0.68 * plenty) * (cloud.spacing[near] * (near >= 0)).sum(1) / (near >= 0).sum(1)
     close = np.where(squares(gather(cloud.points, cloud.points, near)) < radii[:, None] ** 2, near, -1)
-    kept = np.ones(total, bool)
+    kept = ~_loose(cloud)
     independent(close, np.argsort(-cloud.spacing), kept)
     return np.flatnonzero(kept)
+
+
+def _loose(cloud: Cloud) -> np.ndarray:
+    """Outliers, which hang on the manifold by a few neighbours."""
+    return (cloud.neighbours >= 0).sum(1) <= size(cloud.dimension, 2) + 1
 
 
 def collocation_modes(piece: Piece, count: int, operator: str, nodes: np.ndarray, fit: Fit) -> Modes | None:
@@ -52,11 +57,16 @@ def collocation_modes(piece: Piece, count: int, operator: str, nodes: np.ndarray
     values, vectors = lowest(strong_form(stencils, operator), count + 4, piece.unit, cloud.dimension <= 2)
     basis = fibres(stencils.frames, operator)
     fields = basis.swapaxes(1, 2) @ vectors.reshape(*basis.shape[:2], -1)
-    weights = np.bincount(KDTree(cloud.points[nodes]).query(cloud.points)[1], piece.weights, len(nodes))
+    owners = KDTree(cloud.points[nodes]).query(cloud.points)[1]
+    weights = np.bincount(owners, piece.weights, len(nodes))
     found = Modes(values, fields, str(fit))
     tolerance = 0.05 * max(1, cloud.dimension - 1)  # The weights get rougher with the dimension.
     modes = vetted(found, cloud.points[nodes], stencils, weights, operator, count, tolerance)
-    return modes and modes._replace(fields=interpolate(cloud, fit, nodes, modes.fields))
+    if modes is None:
+        return None
+    fields, loose = interpolate(cloud, fit, nodes, modes.fields), _loose(cloud)
+    fields[loose] = modes.fields[owners[loose]]
+    return modes._replace(fields=fields)
 
 
 def element_modes(piece: Piece, count: int, operator: str) -> Modes:
@@ -70,8 +80,9 @@ def element_modes(piece: Piece, count: int, operator: str) -> Modes:
             else f"dimension {MOST_DIMENSIONS}"
         )
         raise InputError(
-            f"this cloud of dimension {d} has a boundary, noise or too few points for polynomial fits, and linear "
-            f"elements go up to {limit}: use the method diffusion_maps, or check the dimension"
+            f"this cloud of dimension {d} has a boundary, noise or too few points for fits of "
+            f"high order, and linear elements go up to {limit}: check the dimension, take a subsample, "
+            "or use the method diffusion_maps"
         )
     if not cloud.resolved:
         raise InputError(
@@ -81,7 +92,7 @@ def element_modes(piece: Piece, count: int, operator: str) -> Modes:
     simplices = piece.stars.simplices
     if not len(simplices):
         raise InputError(f"the points do not fill {d} dimensions: give a lower dimension")
-    # A point that is in no simplex, or in a few that hang on nothing, takes the values of the nearest that is.
+    # A point in no simplex, or in a few that hang on nothing, takes the values of the nearest other.
     links = sparse.coo_array(
         (np.ones(simplices.size), (simplices.ravel(), simplices[:, 0].repeat(d + 1))), (total, total)
     )

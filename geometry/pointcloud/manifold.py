@@ -150,8 +150,8 @@ class SampledManifold(Geodesics):
         pieces = split(self.cloud, np.arange(len(self.first)))
         if 2 * sum(len(piece.rows) for piece in pieces) < len(self.first):
             raise InputError(
-                f"the cloud falls into {self.cloud.pieces.max() + 1} pieces, mostly with too few points for a "
-                f"manifold of dimension {self.dimension}: check the dimension, or give more neighbours"
+                f"the cloud falls into {self.cloud.pieces.max() + 1} pieces, mostly with too few points "
+                f"for a manifold of dimension {self.dimension}: check the dimension, or give more neighbours"
             )
         return pieces
 

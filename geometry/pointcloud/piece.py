@@ -7,7 +7,7 @@ import numpy as np
 from .cloud import Cloud
 from .fits import gather, size, squares
 from .neighbours import spread
-from .stars import Stars, find_stars
+from .stars import Stars, find_stars, rims
 from .stencils import Fit, Stencils, fit_stencils
 
 _SMOOTH = 0.012  # radians of tilt, beyond which linear elements are the more accurate on a surface
@@ -34,14 +34,10 @@ class Piece:
     def boundary(self) -> np.ndarray:
         cloud = self.cloud
         if cloud.dimension <= _CHEAP:
-            flags = self.stars.boundary
-        else:  # The neighbours lie to one side.
-            flat = gather(cloud.points, cloud.points, cloud.neighbours) @ cloud.charts.frames.swapaxes(1, 2)
-            flags = squares(flat.mean(1)) > 0.15 * squares(flat).mean(1)
-        # A rim has more points than a few.
-        return flags & (
-            (flags[cloud.neighbours] & (cloud.neighbours >= 0)).sum(1) >= min(2 * cloud.dimension - 1, 4)
-        )
+            return self.stars.boundary
+        # On a rim the neighbours lie to one side.
+        flat = gather(cloud.points, cloud.points, cloud.neighbours) @ cloud.charts.frames.swapaxes(1, 2)
+        return rims(cloud, squares(flat.mean(1)) > 0.15 * squares(flat).mean(1))
 
     @cached_property
     def unit(self) -> float:

@@ -70,7 +70,8 @@ def check_request(
         )
     if total > _MOST_POINTS.get(min(dimension, 4), total):
         raise InputError(
-            f"in {dimension} dimensions a spectrum takes up to {_MOST_POINTS[min(dimension, 4)]:,} points, not {total:,}: take a subsample"
+            f"in {dimension} dimensions a spectrum takes up to {_MOST_POINTS[min(dimension, 4)]:,} "
+            f"points, not {total:,}: take a subsample"
         )
     if method == "diffusion_maps" and operator != SCALAR:
         raise InputError(f"diffusion maps estimate {SCALAR} only, not {operator}")
@@ -82,8 +83,8 @@ def lowest_modes(
     """Each mode lives on one piece, and is zero on the others."""
     if operator == "hodge" and (rim := sum(piece.boundary.sum() for piece in pieces)):
         raise InputError(
-            f"the cloud has a boundary or holes ({rim} points lie on a rim), and with a free boundary the Hodge "
-            "Laplacian has infinitely many zero modes: use bochner or lichnerowicz"
+            f"the cloud has a boundary or holes ({rim} points lie on a rim), and with a free boundary "
+            "the Hodge Laplacian has infinitely many zero modes: use bochner or lichnerowicz"
         )
     found = []
     for piece in pieces:
