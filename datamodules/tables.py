@@ -14,11 +14,12 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ..geometry import InputError
+from ..geometry import InputError, read_shape
 from ..geometry.files.faults import naming
 from ..geometry.manifolds import Euclidean, Manifold, Sphere
 from ..geometry.measurements import Quantity, as_data_flags, read_measurements
 from ..geometry.measurements.naming import quantity_for
+from ..geometry.pointcloud import SampledManifold
 from ..geometry.regression.samples import paired
 from ..geometry.shape import as_float
 from .base import CaseData
@@ -71,6 +72,8 @@ class TableData(CaseData):
         batch_size: The most rows in a step, for each process.
         steps: In an epoch.
         seed: Of the split.
+        surface: A point cloud or a mesh on which the inputs lie. The map is smoothed along it. The inputs are
+            the columns x, y and z, unless they are named.
     """
 
     def __init__(
@@ -90,11 +93,12 @@ class TableData(CaseData):
         batch_size: int = 512,
         steps: int = 40,
         seed: int = 0,
+        surface: str | None = None,
     ) -> None:
         super().__init__(0.2, test_share, batch_size, 0, seed)
         if steps < 1:
             raise InputError(f"steps must be at least 1, not {steps}")
-        self.root, self.name, self.steps = root, name, steps
+        self.root, self.name, self.steps, self.surface = root, name, steps, surface
         self.stored: tuple[Quantity, Quantity] | None = None  # a model's inputs and values, to judge it by
         self._reading = inputs, values, manifold, angles, order, subject, covariates, drop_invalid, dates
 
@@ -108,15 +112,20 @@ class TableData(CaseData):
         groups: Sequence[object] | None = None,
         **options: Any,
     ) -> TableData:
-        """From N inputs, which are plain numbers unless `domain` is `Sphere(2)`, and N points of `target`."""
+        """From N inputs and N points of `target`. The inputs are plain numbers, unless `domain` is
+        `Sphere(2)` or a `SampledManifold`."""
         x = as_float(x)
         domain = domain or Euclidean(x.shape[1] if x.ndim == 2 else 1)
-        if not isinstance(domain, Euclidean | Sphere):
-            raise InputError(f"the domain is flat or a sphere, not {domain}; `EnergyLoss` takes any other")
+        if not isinstance(domain, Euclidean | Sphere | SampledManifold):
+            raise InputError(
+                f"the domain is flat, a sphere or a cloud, not {domain}; `EnergyLoss` takes any other"
+            )
         x, y = paired(domain, x, target, y)
         if groups is not None and len(groups) != len(x):
             raise InputError(f"there are {len(groups)} groups for {len(x)} values")
         data, names = cls(**options), [f"row {k}" for k in range(len(x))]
+        if isinstance(domain, SampledManifold):
+            data.cloud, domain = domain, Euclidean(x.shape[1])
         quantities = quantity_for(domain, "input"), quantity_for(target, "value")
         data.cohort = Observations(
             names, x, y, *quantities, None if groups is None else list(map(str, groups))
@@ -124,17 +133,31 @@ class TableData(CaseData):
         return data
 
     @cached_property
+    def cloud(self) -> SampledManifold | None:
+        """The surface. A trained model is judged without it."""
+        if self.surface is None or self.stored:
+            return None
+        shape = read_shape(Path(self.surface).expanduser(), kind="cloud")
+        with naming(self.surface):
+            return SampledManifold(shape.to(torch.float64))
+
+    @cached_property
     def cohort(self) -> Observations:
         if (self.root is None) == (self.name is None):
             raise InputError("give either --data.root, a table, or --data.name, a generated set")
         if self.name is not None:
+            if self.surface is not None:
+                raise InputError("--data.surface needs a table of places on it, as --data.root")
             return _generated(self.name)
         if "rank:" in str(self._reading[0]):
             raise InputError(
                 "ranks change from table to table, so a model cannot use them: add a column of visits"
             )
+        columns, *reading = self._reading
+        if self.surface is not None and not columns:
+            columns = list("xyz"[: self.cloud.shape[0]] if self.cloud else self.stored[0].columns)
         try:
-            found = read_measurements(Path(self.root).expanduser(), *self._reading)
+            found = read_measurements(Path(self.root).expanduser(), columns, *reading)
         except InputError as error:
             raise InputError(as_data_flags(str(error))) from None
         assert found.inputs is not None
@@ -147,7 +170,18 @@ class TableData(CaseData):
         notes = list(map(as_data_flags, found.notes))
         inputs, values = self.stored or (found.inputs, found.values)
         x, y = (inputs.read(found.sheet), values.read(found.sheet)) if self.stored else (found.x, found.y)
+        if self.cloud is not None:
+            self._check_places(self.cloud, x, inputs, found.names)
         return Observations(found.names, x, y, inputs, values, found.groups, splits, notes)
+
+    def _check_places(self, cloud: SampledManifold, x: Tensor, inputs: Quantity, names: list[str]) -> None:
+        if not inputs.is_flat or x.shape[1:] != cloud.shape:
+            raise InputError(f"places on {self.surface} have {cloud.shape[0]} coordinates, not {inputs}")
+        if off := (~cloud.holds(x, cloud.project(x))).nonzero()[:, 0].tolist():
+            raise InputError(
+                f"{self.root}: {len(off)} of {len(x)} rows do not lie on {self.surface}, the first at "
+                f"{names[off[0]]}. Do the two files share their units and axes?"
+            )
 
     @cached_property
     def parts(self) -> dict[str, np.ndarray]:
@@ -173,7 +207,9 @@ class TableData(CaseData):
         return torch.from_numpy(numbers)
 
     def facts(self) -> list[Any]:
-        return [self.cohort.groups, [asdict(self.cohort.inputs), asdict(self.cohort.values)]]
+        clouds = [] if self.cloud is None else [self.cloud.cloud]
+        surface = [[hashlib.sha256(c.points.tobytes()).hexdigest(), c.dimension, c.count] for c in clouds]
+        return [self.cohort.groups, *surface, [asdict(self.cohort.inputs), asdict(self.cohort.values)]]
 
     def collate(self) -> Any:
         return lambda rows: torch.from_numpy(np.array(rows))

@@ -1,6 +1,7 @@
 """The Lightning module of the `eells` recipe."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
@@ -65,7 +66,7 @@ class Eells(ZooModule):
         network = EellsNetwork(
             Columns(cohort.inputs), len(task.names), waves=waves, width=self.hparams["width"], folds=folds
         )
-        network.calibrate(x, task.outputs(y), _seen(data, folds))
+        network.calibrate(x, task.outputs(y), _seen(data, folds), data.cloud)
         self.model = MapModel(network, task).train()
 
     def length(self, epoch: int) -> float:
@@ -125,14 +126,24 @@ class Eells(ZooModule):
             else:
                 # Steps of random length, so that no wave can hide between their ends.
                 steps = self._length / 4 * (1 + torch.rand(self.hparams["points"], device=self.device))
-                energy = EnergyLoss(network.domain, task.manifold, penalty)(
-                    members, self._places(), steps.clamp(max=0.1)
-                )
+                energy = self._energy(members, steps.clamp(max=0.1))
             misses = task.manifold.squared_distance(self._y[rows], fitted[0])
         loss = ((misses * self._shares[:, rows]).mean() + self._weight * energy) / task.variance
         if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:
             self.log("train/loss", loss, batch_size=len(x))
         return loss
+
+    def _energy(self, f: Callable[[Tensor], Tensor], steps: Tensor) -> Tensor:
+        """Of a map of the scaled inputs."""
+        network, cloud = self.model.network, self.data.cloud
+        loss = EnergyLoss(cloud or network.domain, self.model.task.manifold, self.hparams["penalty"])
+        if cloud is None:
+            return loss(f, self._places(), steps)
+        areas = torch.from_numpy(cloud.cloud.spacing) ** cloud.dim
+        rows = torch.multinomial(areas, len(steps), replacement=True)
+        places = cloud.project(torch.from_numpy(cloud.cloud.points)[rows].to(self.device))
+        unit = network.unit[0]
+        return loss(lambda x: f(network.scaled(x)), places, steps.double() * unit) * unit**self._power
 
     def _places(self) -> Tensor:
         """Points spread evenly over the domain, and shifted at random."""

@@ -17,7 +17,7 @@ from ..cases import with_progress
 from . import _marching
 from .cloud import Cloud
 from .fits import squares
-from .patches import Places, bend, lift
+from .patches import Places, bend, lift, on_points
 
 
 class Front(NamedTuple):
@@ -42,7 +42,7 @@ class Front(NamedTuple):
         radius = self.radius[places.rows]
         rays = radius[:, None] * self.heading[places.rows] + places.offsets
         spans = np.sqrt(squares(rays))
-        return self.distance[places.rows] + (spans - radius), rays / (spans[:, None] + 1e-300)
+        return (self.distance[places.rows] + (spans - radius)).clip(0), rays / (spans[:, None] + 1e-300)
 
 
 class Arcs:
@@ -112,8 +112,8 @@ class Arcs:
         places = Places(*map(np.array, zip(*trail[::-1], strict=True)))
         knots = lift(cloud, places)
         knots[[0, -1]] = cloud.points[places.rows[[0, -1]]]
-        chords = np.diff(knots, axis=0)
-        sag = sum(bend(cloud, rows, chords, chords) for rows in (places.rows[1:], places.rows[:-1])) / 4
+        chords, ends = np.diff(knots, axis=0), (places.rows[1:], places.rows[:-1])
+        sag = sum(bend(cloud, on_points(cloud, rows), chords, chords) for rows in ends) / 4
         t = np.arange(3)[:, None, None] / 3
         inner = (knots[:-1] + t * chords - t * (1 - t) * sag).swapaxes(0, 1)
         return np.vstack([inner.reshape(-1, knots.shape[1]), knots[-1:]])

@@ -62,6 +62,7 @@ class Geodesics(Manifold):
         """The symmetric distances among some places, or among all the points."""
         found = self._places(np.arange(len(self.index)) if places is None else places)[0]
         distances = self._between(found, found)
+        np.fill_diagonal(distances, 0)
         return self._like((distances + distances.T) / 2)
 
     def path(self, start: int, end: int) -> Tensor:
@@ -103,7 +104,7 @@ class Geodesics(Manifold):
 
     def connection(self, x: Tensor, u: Tensor, v: Tensor) -> Tensor:
         cloud = self._smooth
-        return -self._each(lambda x, u, v: patches.bend(cloud, patches.locate(cloud, x).rows, u, v), x, u, v)
+        return -self._each(lambda x, u, v: patches.bend(cloud, patches.locate(cloud, x), u, v), x, u, v)
 
     def exp(self, x: Tensor, v: Tensor) -> Tensor:
         return self._each(lambda x, v: patches.walk(self._smooth, x, v), x, v)

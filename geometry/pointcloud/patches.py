@@ -62,11 +62,16 @@ def tangents(cloud: Cloud, places: Places) -> np.ndarray:
     return orthonormal(charts.frames[rows] + np.einsum("ma,mabi->mbi", t, charts.curvature[rows]))
 
 
-def bend(cloud: Cloud, rows: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+def bend(cloud: Cloud, places: Places, u: np.ndarray, v: np.ndarray) -> np.ndarray:
     """The second fundamental form of M×D vectors."""
-    frames = cloud.charts.frames[rows]
+    frames, here = cloud.charts.frames[places.rows], tangents(cloud, places)
     u, v = np.einsum("mai,mi->ma", frames, u), np.einsum("mai,mi->ma", frames, v)
-    return np.einsum("ma,mb,mabi->mi", u, v, cloud.charts.curvature[rows])
+    second = np.einsum("ma,mb,mabi->mi", u, v, cloud.charts.curvature[places.rows])
+    return second - _along(here, second)
+
+
+def _along(frames: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("ma,mai->mi", np.einsum("mai,mi->ma", frames, vectors), frames)
 
 
 def walk(cloud: Cloud, points: np.ndarray, velocities: np.ndarray) -> np.ndarray:
@@ -74,17 +79,16 @@ def walk(cloud: Cloud, points: np.ndarray, velocities: np.ndarray) -> np.ndarray
 
     A short walk is one parabola, with no jump from quadric to quadric to spoil a second difference.
     """
-    rows, speeds = locate(cloud, points).rows, np.sqrt(squares(velocities))
-    count = min(max(math.ceil((speeds / cloud.spacing[rows]).max(initial=0) / 2), 1), _MOST_STEPS)
-    step, speeds, inside = velocities / count, speeds[:, None] / count, np.ones((len(rows), 1), bool)
+    places, speeds = locate(cloud, points), np.sqrt(squares(velocities))
+    count = min(max(math.ceil((speeds / cloud.spacing[places.rows]).max(initial=0) / 2), 1), _MOST_STEPS)
+    step, speeds, inside = velocities / count, speeds[:, None] / count, np.ones((len(points), 1), bool)
     for left in reversed(range(count)):
-        turn = bend(cloud, rows, step, step) * inside
+        turn = bend(cloud, places, step, step) * inside
         points = points + step + turn / 2
         if left:
             places = locate(cloud, points)
-            rows, frames = places.rows, tangents(cloud, places)
-            inside = (squares(places.offsets) < (2.5 * cloud.spacing[rows]) ** 2)[:, None]
+            inside = (squares(places.offsets) < (2.5 * cloud.spacing[places.rows]) ** 2)[:, None]
             points = np.where(inside, lift(cloud, places), points)
-            along = np.einsum("ma,mai->mi", np.einsum("mai,mi->ma", frames, step + turn), frames)
+            along = _along(tangents(cloud, places), step + turn)
             step = np.where(inside, along * speeds / (np.sqrt(squares(along))[:, None] + 1e-300), step)
     return points

@@ -7,7 +7,7 @@ others leaves one fold out, and so tells how well the first would do on new data
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,9 @@ from ...geometry import InputError
 from ...geometry.manifolds import Euclidean, Manifold
 from ...geometry.measurements import Quantity
 from ..trained import BaseNetwork
+
+if TYPE_CHECKING:
+    from ...geometry.pointcloud import SampledManifold
 
 _SIZES = {"waves": (0, 4096), "width": (1, 4096), "folds": (0, 20)}
 
@@ -76,22 +79,29 @@ class EellsNetwork(BaseNetwork):
         self.last = weights(width, outputs, 0.0)
         self.direct = weights(features, outputs, 0.0)
 
-    def calibrate(self, x: Tensor, outputs: Tensor, seen: Tensor) -> None:
+    def calibrate(
+        self, x: Tensor, outputs: Tensor, seen: Tensor, cloud: "SampledManifold | None" = None
+    ) -> None:
         """Take the scales from the N training inputs, and start each member near the `outputs` of the rows
-        that it has `seen`. So it winds round the target as they do."""
-        self.low, self.high = x.aminmax(dim=0)
-        self.gaps = _vast_gaps(x) if x.shape[1] == 1 else self.gaps
+        that it has `seen`. So it winds round the target as they do. If they lie on a `cloud`, the
+        scales are the cloud's."""
+        self.low, self.high = (x if cloud is None else torch.cat([x, cloud.points.to(x)])).aminmax(dim=0)
+        self.gaps = _vast_gaps(x) if x.shape[1] == 1 and cloud is None else self.gaps
         sides, dim, count = self._bridged(self.high) - self.low, self.domain.dim, self.args["waves"]
-        flat = isinstance(self.domain, Euclidean)
+        flat = isinstance(self.domain, Euclidean) and cloud is None
         if not (sides.all() if flat else sides.any()):
             raise InputError(
                 f"the input {self.intake.inputs.columns[int(sides.argmin()) * flat]} does not vary"
             )
         if flat:  # ranges that are alike are taken to share a unit, as the axes of an image do
             self.unit = sides.max().repeat(dim) if sides.max() <= 4 * sides.min() else sides
+        if cloud is not None:
+            self.unit, dim = sides.max().repeat(dim), cloud.dim
         sides = sides / self.unit
         reach = float(sides.max())
         volume = float(sides.prod()) if flat else sides.norm() ** dim
+        if cloud is not None:
+            volume = ((cloud.cloud.spacing / float(self.unit[0])) ** dim).sum()
         spacing = (float(volume) / len(x.unique(dim=0))) ** (1 / dim)
         # Many waves on a line may lie nearly a turn apart. A few must lie closer, to do without a period.
         extent = 2.5 * max(count, 24) ** (1 / dim) + 3 * max(count - 24, 0) * (dim == 1)
