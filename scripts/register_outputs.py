@@ -46,7 +46,7 @@ def register_files(command: str, options: argparse.Namespace) -> None:
     register = metrics.function(options.metric, "register", matching.settings(options))
     try:
         with Console(stderr=True).status("Registering (the first run compiles for half a minute)"):
-            match: Match = register(source, target, landmarks=tuple(landmarks) or None, subdivide=True)
+            match: Match = register(source, target, landmarks=tuple(landmarks) or None)
     except InputError as error:
         raise InputError(matching.as_flags(str(error))) from None
     times = np.linspace(0, options.until, options.frames).tolist()

@@ -22,7 +22,7 @@ from .data import MOST_RATIO
 from .match import ADVICE, TOLERANCE, Match
 from .registration import Registrar
 from .resolution import at_resolution
-from .space import FINE, LDDMM, Anchored
+from .space import LDDMM, Anchored
 from .storage import digest, fingerprint
 
 _PILOT = 24  # shapes that bring the template near the mean before all are registered
@@ -149,7 +149,7 @@ def _fault(match: Match) -> str:
 
 
 def _row(targets: list[Shape], settings: dict[str, Any], source: Shape) -> Arrays:
-    registrar, lengths, usable = Registrar(source, **FINE | settings), np.full(len(targets), np.nan), []
+    registrar, lengths, usable = Registrar(source, **settings), np.full(len(targets), np.nan), []
     own = fingerprint(source, settings.get("patches"))
     for k, target in enumerate(targets):
         if fingerprint(target, settings.get("patches")) == own:

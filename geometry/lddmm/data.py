@@ -66,9 +66,9 @@ class Marks:
         patches = {label: part.with_points(function(part.points)) for label, part in self.patches.items()}
         return Marks(patches, function(self.landmarks), self.centre, self.radius)
 
-    def at_detail(self, detail: float, subdivide: bool) -> Marks:
+    def at_detail(self, detail: float) -> Marks:
         """At a spacing that no level sees (at most `detail`, in their unit): large surfaces are coarsened to
-        it, and curves are cut up to it if they are to be subdivided.
+        it. Curves are cut up to it, or the vertices of two coarse polygons would pull on each other.
         """
         spacing = min(detail / self.radius, 0.03)
         if spacing <= 0.005:
@@ -77,7 +77,7 @@ class Marks:
             label: at_resolution(part, spacing) if part.kind == "surface" and part.n_atoms > 40_000 else part
             for label, part in self.patches.items()
         }
-        if subdivide and self.whole.kind == "curve":
+        if self.whole.kind == "curve":
             patches = {label: split(part, spacing) for label, part in patches.items()}
         return Marks(patches, self.landmarks, self.centre, self.radius)
 

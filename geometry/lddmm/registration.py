@@ -65,9 +65,6 @@ class Registrar:
         data_sigma: The width of the finest data term, about the size of the least detail that is seen.
         stiffness: A factor on λ. More gives a smoother map and a looser fit.
         iterations: The most for each level of detail.
-        subdivide: Compare curves by short pieces of their segments. Two coarse polygons otherwise pull their
-            vertices towards each other's, which fits well but misjudges the distance. Cohorts and `LDDMM`,
-            whose tangent vectors are compared, always do.
         targets: Some of those to come. If they differ much from the source in size or proportions, the
             default `sigma` widens to suit them.
     """
@@ -86,7 +83,6 @@ class Registrar:
         data_sigma: float | None = None,
         stiffness: float = 1.0,
         iterations: int = 300,
-        subdivide: bool = False,
         targets: Sequence[Shape] = (),
     ) -> None:
         if data not in get_args(Data):
@@ -104,7 +100,7 @@ class Registrar:
                 raise InputError(f"{name} must be positive and finite, not {value}")
         self.source = _shape(source)
         self.data, self.patches, self.align = data, patches, align
-        self.stiffness, self.iterations, self._subdivide = stiffness, iterations, subdivide
+        self.stiffness, self.iterations = stiffness, iterations
         self._detail = min((sigma or math.inf) / 8, (data_sigma or math.inf) / 4)
         self._marks = marks = self._see(self.source, landmarks)
         width = least_width(self.source, targets) if sigma is None else sigma / marks.radius
@@ -189,7 +185,7 @@ class Registrar:
         if shape.dim != self.source.dim:
             raise InputError(f"the target is {shape.dim}D, and the source {self.source.dim}D")
         marked = None if landmarks is None else as_float(landmarks)
-        return Marks.of(shape, self.data, self.patches, marked).at_detail(self._detail, self._subdivide)
+        return Marks.of(shape, self.data, self.patches, marked).at_detail(self._detail)
 
     def _points(self, values: Array, name: str) -> Tensor:
         points = as_float(values).detach().cpu().double()

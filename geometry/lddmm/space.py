@@ -14,8 +14,6 @@ from .match import Match
 from .registration import Registrar
 from .shooting import State, gram, integrate
 
-FINE: dict[str, Any] = {"subdivide": True}
-
 
 class Anchored(NamedTuple):
     """A shape with the control points on which its tangent vectors stand. Both move with a geodesic."""
@@ -39,7 +37,7 @@ class LDDMM:
         return Anchored(shape, Registrar(shape, sigma=self.sigma, **self.settings).control)
 
     def registrar(self, x: Anchored) -> Registrar:
-        return Registrar(x.shape, sigma=self.sigma, control=x.control, **FINE | self.settings)
+        return Registrar(x.shape, sigma=self.sigma, control=x.control, **self.settings)
 
     def flow(self, x: Anchored, v: Tensor) -> Flow:
         return Flow(x.control, v.to(x.control), self.sigma, self._steps(x, v), "rk4")
@@ -125,7 +123,7 @@ def transfer_motion(frames: Sequence[Shape], other: Shape, **settings: Any) -> l
         For each frame, `other` with its own mesh and pose. The first is `other` itself.
     """
     first, *later = frames
-    registrar = Registrar(first, targets=[other, *later], **FINE | settings)
+    registrar = Registrar(first, targets=[other, *later], **settings)
     (link,) = matches(registrar, [other])
     if not later:
         return [other]

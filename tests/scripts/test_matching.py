@@ -16,6 +16,7 @@ from helpers import circle, lumpy, moved, sphere
 from shapezoo.geometry import InputError, Shape, collection, read_shape, read_table, write_shape
 from shapezoo.geometry.lddmm import Atlas, Match, Registrar, register
 from shapezoo.geometry.proximity import surface_distance
+from shapezoo.geometry.remesh import subdivide
 from shapezoo.scripts.covariates import read_study
 from shapezoo.scripts.landmarks import read_landmarks
 from shapezoo.scripts.main import main
@@ -90,14 +91,10 @@ def test_register_writes_meshes_that_vtk_opens_and_replaces_only_its_own_files(t
     assert capsys.readouterr().err.count("give another --out") == 3
 
 
-def test_register_subdivides_coarse_polygons(tmp_path):
+def test_a_coarse_polygons_distance_is_that_of_its_subdivision():
     pair = outline(0), outline(1)
-    for k, shape in enumerate(pair):
-        write_shape(tmp_path / f"{k}.csv", shape)
-    assert shapezoo("register", tmp_path / "0.csv", tmp_path / "1.csv", "--out", tmp_path / "out") == 0
-    (found,) = read_table(tmp_path / "out" / "summary.csv").numbers("distance")
-    assert found == pytest.approx(register(*pair, subdivide=True).distance, rel=1e-4)
-    assert found != pytest.approx(register(*pair).distance, rel=0.1)
+    fine = [Shape(*subdivide(*subdivide(shape.points.numpy(), shape.cells.numpy()))) for shape in pair]
+    assert register(*pair).distance == pytest.approx(register(*fine).distance, rel=0.06)
 
 
 def test_register_takes_flat_files_and_landmarks(tmp_path):
@@ -190,6 +187,7 @@ def test_atlas_resumes_after_a_kill(cohort, tmp_path, monkeypatch, registrations
 
 COUNTING = """
 from shapezoo.geometry.lddmm import Registrar
+from shapezoo.geometry.remesh import subdivide
 from shapezoo.scripts.main import main
 calls, call = [], Registrar.__call__
 Registrar.__call__ = lambda *a, **k: calls.append(1) or call(*a, **k)
