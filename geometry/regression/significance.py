@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..manifolds import Manifold
-from ..statistics import shuffles
+from ..statistics.permutations import shuffles, subject_numbers
 from .descent import descend
 from .polynomial import posed
 from .samples import Array
@@ -18,7 +18,7 @@ _NUMBERS = 2**19  # in the values of one batch of permutations
 
 
 class PermutationTest(NamedTuple):
-    """The share of all fits, the observed one included, with an R² at least as high as `r2`."""
+    """The p, the observed R², and the R² of each fit to shuffled times."""
 
     p_value: float
     r2: float
@@ -41,7 +41,8 @@ def permutation_test(
 
     Args:
         subjects: One for each value. Times are shuffled within each subject that has several, and
-            between the other subjects as wholes.
+            between the other subjects as wholes. Subjects that each drift in a way of their own would pass
+            that test, so the signs of their trends are flipped too, and the greater p counts.
     """
     problems, _, _ = posed(manifold, t, y, order)
     which, values = problems.which[0], problems.values
@@ -56,4 +57,26 @@ def permutation_test(
             state = torch.where(manifold.scalar(second < first), other, state)
         costs.append(descend(batch, state, steps_for(batch, state), 1e-4, 20)[1])
     r2 = 1 - 2 * torch.cat(costs) / manifold.squared_distance(mean, values).sum()
-    return PermutationTest(float((~(r2 < r2[0] - 1e-9)).double().mean()), float(r2[0]), r2[1:])
+    p_value = float((~(r2 < r2[0] - 1e-9)).double().mean())
+    if subjects is not None:
+        offsets = manifold.coordinates(mean, manifold.frame(mean), manifold.log(mean, values))
+        p_value = max(p_value, _flipped(problems.times[which], offsets, order, subjects, permutations, seed))
+    return PermutationTest(p_value, float(r2[0]), r2[1:])
+
+
+def _flipped(
+    times: Tensor, offsets: Tensor, order: int, subjects: Sequence[object], count: int, seed: int
+) -> float:
+    """The p of changing the signs of whole subjects' trends, or 0 unless several subjects have a trend."""
+    member = torch.from_numpy(subject_numbers(subjects))
+    powers = times[:, None] ** torch.arange(1, order + 1)
+    sums = powers.new_zeros(int(member.max()) + 1, order).index_add(0, member, powers)
+    within = powers - (sums / member.bincount()[:, None])[member]
+    varies = member.bincount(within.abs().sum(1)) > 1e-9
+    if varies.sum() < 2 or 2 * varies.sum() < len(varies):
+        return 0.0
+    left, values, _ = torch.linalg.svd(within, full_matrices=False)
+    products = (left[:, values > 1e-9 * values[0], None] * offsets[:, None]).flatten(1)
+    trends = products.new_zeros(len(varies), products.shape[1]).index_add(0, member, products)
+    signs = torch.from_numpy(np.random.default_rng([seed, 1]).choice([-1.0, 1.0], (count, len(trends))))
+    return (1 + int(((signs @ trends).norm(dim=1) >= trends.sum(0).norm() * (1 - 1e-9)).sum())) / (1 + count)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from .permutations import shuffles
+from .permutations import shuffles, subject_numbers
 
 _CHUNK = 2**23  # numbers held at a time
 
@@ -141,10 +141,7 @@ class _Design:
         self.subjects: np.ndarray | None = None  # each row's, if they are compared with themselves
         constants = np.ones((len(y), 1))
         if subjects is not None:
-            names = [
-                f"={name}" if name else str(k) for k, name in enumerate(np.asarray(subjects).astype(str))
-            ]
-            _, first, subject = np.unique(names, return_index=True, return_inverse=True)
+            _, first, subject = np.unique(subject_numbers(subjects), return_index=True, return_inverse=True)
             constants = np.eye(len(first))[subject]
             varying = np.unique(subject[(x != x[first][subject]).any(1)])
             if 2 * len(varying) < len(first):  # a few who were seen twice must not stand for all

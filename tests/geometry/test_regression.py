@@ -131,8 +131,18 @@ def test_the_permutation_test_respects_subjects():
     y = S2.project(y + torch.from_numpy(visits)[:, None] * torch.tensor([0.004, 0, 0]))
     assert permutation_test(S2, visits, y, permutations=199).p_value > 0.05
     test = permutation_test(S2, visits, y, subjects=subjects, permutations=199)
-    assert test.p_value == 1 / 200
+    assert (test.null < test.r2).all() and test.p_value == pytest.approx(
+        2 / 2**6, abs=0.025
+    )  # six subjects agree
     assert test.r2 == pytest.approx(fit_polynomial(S2, visits, y).r2, abs=1e-4)
+
+
+def test_subjects_that_drift_in_their_own_ways_are_no_trend():
+    rng, subjects, visits = np.random.default_rng(0), np.arange(12).repeat(5), np.tile(np.arange(5), 12)
+    studies = rng.normal(size=(60, 12))[:, subjects] * (visits - 2) + 0.1 * rng.normal(size=(60, 60))
+    tests = [permutation_test(Euclidean(1), visits, y, 1, subjects, 39, k) for k, y in enumerate(studies)]
+    assert sum(test.p_value <= 0.05 for test in tests) <= 7  # 3 are expected
+    assert sum((test.null >= test.r2).sum() <= 1 for test in tests) > 12  # shuffling alone is fooled
 
 
 @pytest.mark.parametrize("weight", [1e-4, 0.1, 100])
