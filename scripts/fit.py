@@ -117,7 +117,9 @@ class ShapeCLI(LightningCLI):
         data.fingerprint()  # bad input ends the run here, before anything is written
         source = Path(data.root).resolve().name if data.root else data.name
         out = Path(config.out or f"runs/{source}-{self.model.network.name}", sweep_trial() or "").expanduser()
-        config.out, config.data.root = str(out), data.root and str(Path(data.root).expanduser().resolve())
+        config.out = str(out)
+        for name in filter(config.data.get, ("root", "surface", "covariates")):  # for `test`, from any folder
+            config.data[name] = str(Path(config.data[name]).expanduser().resolve())
         if not RunFolder(out).state:
             self._build(data, config.ckpt_path)  # and so do settings that do not suit the data
             self.instantiate_trainer(logger=False, callbacks=[])

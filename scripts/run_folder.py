@@ -19,8 +19,9 @@ FORMAT = 1  # of run.json
 
 # Settings that do not change what is learned. The data is compared by content, and not by where it lies.
 _INCIDENTAL = (
-    "out", "ckpt_path", "wandb.", "data.root", "data.num_workers", "trainer.logger",
-    "trainer.default_root_dir", "trainer.enable_progress_bar", "trainer.enable_model_summary",
+    "out", "ckpt_path", "wandb.", "data.root", "data.surface", "data.covariates", "data.num_workers",
+    "trainer.logger", "trainer.default_root_dir",
+    "trainer.enable_progress_bar", "trainer.enable_model_summary",
     "trainer.log_every_n_steps",
 )  # fmt: skip
 

@@ -59,6 +59,11 @@ def figures(outcome: Any) -> dict[str, Any]:
     from ..manifold_plots import fit_figures
 
     cohort = outcome.data.cohort
+    if outcome.data.cloud is not None:
+        from ..surface_plots import surface_figures
+
+        points = outcome.data.cloud.points
+        return surface_figures(points, cohort.values, cohort.x, cohort.y, outcome.model.predict)
     return fit_figures(cohort.inputs, cohort.values, cohort.x, cohort.y, outcome.model.predict)
 
 
