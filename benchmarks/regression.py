@@ -25,25 +25,41 @@ from shapezoo.geometry.measurements import read_measurements
 from shapezoo.geometry.regression import fit_spline
 from shapezoo.models import Eells
 
-NETWORKS = {
-    "Eells": {},
-    "harmonic": {"penalty": "harmonic"},
-    "weight decay": {"penalty": "weights"},
-    "no penalty": {"weight": 0, "folds": 0},
-}
 QUIET = dict.fromkeys(
     ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
 )
 
 
-def network(settings):
-    def fit(domain, target, x, y, places):
-        module = Eells(**settings)
-        data = TableData.from_arrays(x, y, target, domain, test_share=0)
-        Trainer(max_epochs=-1, num_sanity_val_steps=0, accelerator="cpu", **QUIET).fit(module, data)
-        return module.export().predict(places)
+def trained(module, domain, target, x, y):
+    data = TableData.from_arrays(x, y, target, domain, test_share=0)
+    Trainer(max_epochs=-1, num_sanity_val_steps=0, accelerator="cpu", **QUIET).fit(module, data)
+    return module.export()
 
-    return fit
+
+def network(**settings):
+    return lambda domain, target, x, y, places: trained(Eells(**settings), domain, target, x, y).predict(
+        places
+    )
+
+
+class Decayed(Eells):
+    """No energy. Every member sees all the data, under a weight decay of its own."""
+
+    def on_train_start(self):
+        super().on_train_start()
+        self._shares.fill_(1)
+        self.model.network.direct.data[1:] = self.model.network.direct.data[0]
+
+    def training_step(self, batch, batch_idx):
+        squares = sum(parameter.square().sum((1, 2)) for parameter in self.parameters())
+        return super().training_step(batch, batch_idx) + (torch.logspace(-8, -1, 8) * squares).mean()
+
+
+def decayed(domain, target, x, y, places):
+    """The predictions under all eight decays. The best is picked with the truth, which no tuning can beat."""
+    model = trained(Decayed(weight=0, folds=7), domain, target, x, y)
+    with torch.no_grad():
+        return model.task.points(model.network(model.network.scaled(places)))
 
 
 def spline(domain, target, x, y, places):
@@ -74,14 +90,21 @@ def coordinatewise(data):
     return fit
 
 
-METHODS = {name: network(settings) for name, settings in NETWORKS.items()} | {"spline": spline}
+METHODS = {
+    "Eells": network(),
+    "harmonic": network(penalty="harmonic"),
+    "best decay": decayed,
+    "no penalty": network(weight=0, folds=0),
+    "spline": spline,
+}
 
 
 def scored(key, method, domain, target, x, y, places, truth):
     path = WORK / "regression" / f"{key}.json"
     if not path.exists():
         start = time.process_time()
-        distances = target.distance(truth, method(domain, target, x, y, places))
+        choices = target.distance(truth, method(domain, target, x, y, places)).reshape(-1, len(truth))
+        distances = choices[choices.square().mean(1).argmin()]
         found = {"rms": distances.square().mean().sqrt(), "median": distances.median()}
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(
