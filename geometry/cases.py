@@ -178,14 +178,14 @@ def _distributed() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
-def with_progress(paths: Iterable[P], description: str) -> Iterator[P]:
+def with_progress(items: Iterable[V], description: str) -> Iterator[V]:
     """Show a bar on the first rank's standard error, once the job has proved slow."""
-    total = length_hint(paths) or None
+    total = length_hint(items) or None
     silent = _distributed() and dist.get_rank() > 0
     due = time.monotonic() + _PATIENCE
     bar = None
     with ExitStack() as stack:
-        for done, path in enumerate(paths):
+        for done, item in enumerate(items):
             if bar is None and not silent and time.monotonic() > due:
                 from rich.console import Console
                 from rich.markup import escape
@@ -197,6 +197,6 @@ def with_progress(paths: Iterable[P], description: str) -> Iterator[P]:
                     Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
                 )
                 task = bar.add_task(escape(description), total=total, completed=done)
-            yield path
+            yield item
             if bar is not None:
                 bar.advance(task)

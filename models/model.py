@@ -103,7 +103,7 @@ class Model(Trained):
             raise InputError(f"{self.network.name} predicts no flow; lddmm-net does")
         atoms = Atoms.stack([self.sample(shape)])
         with torch.no_grad():
-            return self.network.placed_flow(self._view(atoms), atoms)
+            return cast(Any, self.network).placed_flow(self._view(atoms), atoms)
 
     def register(self, shape: Input, **settings: Any) -> "Match":
         """`geometry.lddmm.register` from the template to the shape, with `flow` as its warm start."""
