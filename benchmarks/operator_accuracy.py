@@ -17,10 +17,11 @@ from shapezoo.models.fields import relative_error
 from shapezoo.scripts.families.fields import baselines
 from shapezoo.scripts.main import main
 
-# The operator keeps its defaults. DIMON's changes were chosen on the validation cases.
+# The operator keeps its defaults. DIMON's changes were chosen on the validation cases, and its
+# steps so that it has more processor time than the operator.
 TUNED = {
-    "reaction": ["--model.weight_decay=0.1"],
-    "airfoils": ["--model.sharpness=10", "--model.lr=8e-3"],
+    "reaction": ["--model.weight_decay=0.1", "--model.steps=2200"],
+    "airfoils": ["--model.sharpness=10", "--model.lr=8e-3", "--model.steps=2000"],
 }
 
 

@@ -18,7 +18,7 @@ from shapezoo.geometry.files.meshes import Mesh
 from shapezoo.geometry.pullback import Pulled, Transfer
 from shapezoo.models import load_pretrained
 
-BATCH = 16
+BATCH = 64
 
 
 def milliseconds(function, items):

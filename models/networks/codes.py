@@ -42,7 +42,10 @@ class Scores(nn.Module):
         return ((values - self.mean) / self.unit).float()
 
     def undone(self, scores: Tensor) -> Tensor:
-        return torch.addcmul(self.mean, scores, self.unit)
+        """In place, unless the mean is so large that it needs double precision."""
+        if (self.mean.abs() > 16 * self.unit).any():
+            scores = scores.double()
+        return scores.mul_(self.unit.to(scores)).add_(self.mean.to(scores))
 
 
 class Components(nn.Module):

@@ -92,32 +92,33 @@ class Stepper(nn.Module):
         projection = tables.projection @ ((identity + dense[1]) * inverse)
         conductance = 1 if self.tuning is None else (parameters @ self.tuning).exp()[:, None]
         values = tables.sample[:modes, modes : modes + self.channels * sites]
-        own, (u_weights, l_weights, g_weights) = (
-            self.channels,
-            self.source.tensor_split([self.channels, 2 * self.channels], 1),
-        )
-        weight = local.volume if self.steady else torch.ones_like(local.volume)
-        thinness, forcing = 1 / local.volume, g_weights @ local.given
+        own = self.channels
+        u_weights, l_weights, g_weights = self.source.tensor_split([own, 2 * own], 1)
+        projection, thinness = projection * size, 1 / local.volume
+        forcing, shrinking = g_weights @ local.given, 1 - local.volume
+        columns = local.strain[:, None].unbind(3)
         if not self.linear:
-            bias = (
-                self.hidden.weight[:, 3 * own :] @ torch.cat([local.given, local.volume.log()], 1)
-                + self.hidden.bias[:, None]
-            )
+            # tanh x = 2·sigmoid 2x − 1, which is several times quicker.
+            first, rest = (2 * self.hidden.weight).tensor_split([3 * own], 1)
+            bias = rest @ torch.cat([local.given, local.volume.log()], 1) + 2 * self.hidden.bias[:, None]
+            first, second = first.expand(count, -1, -1), (2 * self.reaction).expand(count, -1, -1)
+            forcing = forcing - self.reaction.sum(1, keepdim=True)
+        linear = torch.cat([u_weights, l_weights], 1).expand(count, -1, -1)
 
         def step(coefficients: Tensor) -> Tensor:
             exact, u, gradient = (coefficients @ tables.sample).tensor_split([modes, modes + own * sites], 1)
             u, gradient = u.view(count, own, sites), gradient.view(count, own, dim, sites)
-            flux = (local.strain[:, None] * gradient[:, :, None]).sum(3)
+            flux = columns[0] * gradient[:, :, :1]
+            for axis in range(1, dim):
+                flux = torch.addcmul(flux, columns[axis], gradient[:, :, axis, None])
             laplacian = torch.addmm(exact, flux.flatten(1), tables.divergence) * conductance
             at_sites = (laplacian @ values).view_as(u) * thinness
-            source = u_weights @ u + l_weights @ (at_sites * (1 - local.volume)) + forcing
+            source = torch.baddbmm(forcing, linear, torch.cat([u, at_sites * shrinking], 1))
             if not self.linear:
                 slope = ((flux + gradient) * gradient).sum(2) * thinness
                 seen = torch.cat([u, at_sites.tanh(), slope / (1 + slope)], 1)
-                hidden = torch.baddbmm(
-                    bias, self.hidden.weight[:, : 3 * own].expand(count, -1, -1), seen
-                ).tanh()
-                source = source + self.reaction @ hidden
-            return torch.addmm(laplacian @ diffusion, (source * weight).flatten(1) * size, projection)
+                source = torch.baddbmm(source, second, torch.baddbmm(bias, first, seen).sigmoid_())
+            source = source * local.volume if self.steady else source
+            return torch.addmm(laplacian @ diffusion, source.flatten(1), projection)
 
         return step

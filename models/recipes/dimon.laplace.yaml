@@ -1,0 +1,5 @@
+model:
+  class_path: shapezoo.models.Dimon
+data:
+  name: laplace
+  batch_size: 64

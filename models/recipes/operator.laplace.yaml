@@ -1,0 +1,4 @@
+model:
+  class_path: shapezoo.models.Operator
+data:
+  name: laplace
