@@ -1,6 +1,6 @@
 """Geodesics on point clouds, beside the heat method and Dijkstra.
 
-python benchmarks/geodesics.py accuracy | speed | large | embedding
+python benchmarks/geodesics.py accuracy | speed | large | embedding | smoothing | edges
 """
 
 import resource
@@ -117,6 +117,59 @@ def embedding():
         print(f"{name}: mean {gaps.mean() / diameter:.4%}, worst {gaps.max() / diameter:.4%}, {took:.1f} s")
 
 
+def edges():
+    """Where the method is of first order only."""
+    flat = np.random.default_rng(0).uniform(-1, 1, (5000, 2))
+    u, v = flat.T
+    cases = {
+        "crease": (np.stack([u.clip(0), v, u.clip(max=0)], 1), np.hypot(u[:8, None] - u, v[:8, None] - v))
+    }
+    flat, hole = flat[np.hypot(u, v) > 0.45], 0.45
+    radii = np.linalg.norm(flat, axis=1)
+    free, tangent = np.arccos(hole / radii), np.sqrt(radii**2 - hole**2)
+    wrap = arcs(flat, SOURCES) - free[:8, None] - free
+    straight = np.linalg.norm(flat[:8, None] - flat, axis=2)
+    cases["hole"] = (
+        np.pad(flat, [(0, 0), (0, 1)]),
+        np.where(wrap > 0, tangent[:8, None] + tangent + hole * wrap, straight),
+    )
+    for name, (points, truth) in cases.items():
+        errors = (
+            f"{key} {abs(relative(f(points, SOURCES), truth)).mean():.2e}" for key, f in METHODS.items()
+        )
+        print(name, *errors, sep=" | ")
+
+
+def smoothing():
+    """Directions at 500 points, with noise of 0.2 rad each way. The error is at the cloud's other points."""
+    import torch
+    from common import DATA
+    from pytorch_lightning import Trainer
+
+    from shapezoo.datamodules import TableData
+    from shapezoo.geometry.manifolds import Sphere
+    from shapezoo.models import Eells
+
+    roll, flat = clouds.swiss_roll(5000)
+    bunny = np.random.default_rng(0).permutation(np.loadtxt(DATA / "files" / "stanford_bunny.xyz"))[:10_000]
+    sphere, quiet = (
+        Sphere(2),
+        ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"),
+    )
+    for name, points, (a, b) in [
+        ("Swiss roll", roll, flat.T / 10),
+        ("bunny", bunny, ours(bunny, [3, 8]) * [[25], [15]]),
+    ]:
+        truth = sphere.project(np.stack([np.cos(a), np.sin(a), 0.7 * np.sin(b)], 1))
+        noise = torch.from_numpy(np.random.default_rng(1).normal(0, 0.2, truth.shape))
+        y = sphere.exp(truth, sphere.tangent(truth, noise))
+        for domain in SampledManifold(points), None:
+            module, data = Eells(), TableData.from_arrays(points[:500], y[:500], sphere, domain, test_share=0)
+            Trainer(max_epochs=-1, accelerator="cpu", **dict.fromkeys(quiet, False)).fit(module, data)
+            misses = sphere.squared_distance(module.export().predict(points[500:]), truth[500:])
+            print(f"{name}, {'on the cloud' if domain else 'in space'}: {misses.mean().sqrt():.3f} rad")
+
+
 if __name__ == "__main__":
     for task in sys.argv[1:]:
-        {"accuracy": accuracy, "speed": speed, "large": large, "embedding": embedding}[task]()
+        {f.__name__: f for f in (accuracy, speed, large, embedding, edges, smoothing)}[task]()

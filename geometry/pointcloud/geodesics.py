@@ -113,15 +113,25 @@ class Geodesics(Manifold):
         """It takes a sweep of the cloud for each distinct y, and is NaN between pieces."""
 
         def velocities(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-            here, (ends, which) = self._nearby(x), np.unique(y, axis=0, return_inverse=True)
-            flat = np.empty_like(here.offsets)
-            for k, (row, offset) in enumerate(zip(*self._nearby(ends), strict=True)):
-                some = Places(here.rows[which == k], here.offsets[which == k])
-                lengths, headings = self._arcs.front(row, offset, some.rows).at(some)
-                flat[which == k] = -np.where(np.isinf(lengths), np.nan, lengths)[:, None] * headings
-            return np.einsum("ma,mai->mi", flat, patches.tangents(self._smooth, here))
+            lengths, headings = self._arrivals(x, y)
+            flat = -np.where(np.isinf(lengths), np.nan, lengths)[:, None] * headings
+            return np.einsum("ma,mai->mi", flat, patches.tangents(self._smooth, self._nearby(x)))
 
         return self._each(velocities, x, y)
+
+    def squared_distance(self, x: Tensor, y: Tensor) -> Tensor:
+        many, few = (x, y) if x.numel() >= y.numel() else (y, x)
+        return self._each(lambda x, y: self._arrivals(x, y)[0] ** 2, many, few)
+
+    def _arrivals(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distance and heading at each x from its y."""
+        here, (sources, which) = self._nearby(x), np.unique(y, axis=0, return_inverse=True)
+        lengths, headings = np.empty(len(x)), np.empty_like(here.offsets)
+        for k, (row, offset) in enumerate(zip(*self._nearby(sources), strict=True)):
+            mine = which.ravel() == k
+            some = Places(here.rows[mine], here.offsets[mine])
+            lengths[mine], headings[mine] = self._arcs.front(row, offset, some.rows).at(some)
+        return lengths, headings
 
     def checked(self, points: Tensor | ArrayLike) -> Tensor:
         """As they are: the manifold is known no better than the points that are said to be on it."""

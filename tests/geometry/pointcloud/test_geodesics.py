@@ -120,8 +120,10 @@ def test_places_between_the_points(sphere):
     matrix = sphere.distance_matrix(x)
     assert_close(matrix, matrix.T, rtol=0, atol=0)
     assert not matrix.diagonal().any()
-    assert abs(matrix.numpy() - angles(x.numpy(), x.numpy())).max() < 2e-3
+    # Off the points, the error is of the order of the squared spacing, 4π / 3000.
+    assert abs(matrix.numpy() - angles(x.numpy(), x.numpy())).max() < 4e-3
     assert_close(sphere.log(x[1:], x[0]), Sphere(2).log(x[1:], x[0]), rtol=0, atol=0.03)
+    assert_close(sphere.distance(x[0], x), Sphere(2).distance(x[0], x), rtol=0, atol=4e-3)
     v = Sphere(2).log(x[1:], x[0])
     assert_close(sphere.exp(x[1:], v), x[:1].expand(7, 3), rtol=0, atol=0.02)
 
@@ -203,7 +205,7 @@ def test_energies_on_a_sampled_sphere_match_their_closed_forms(sphere, step):
     tension = biharmonic_energy(height, x, sphere, Euclidean(1), step=step)
     assert_close(tension, 4 * squared, rtol=0.05, atol=4e-3)
     assert EnergyLoss(sphere, Sphere(2), step=step)(Sphere(2).project, x) < 1e-3
-    assert EnergyLoss(sphere, Sphere(2), "harmonic", step=step)(Sphere(2).project, x) == pytest.approx(
+    assert EnergyLoss(sphere, Sphere(2), "harmonic", step=step)(Sphere(2).project, x).item() == pytest.approx(
         2, 0.03
     )
 
