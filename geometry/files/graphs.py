@@ -1,5 +1,7 @@
 """Distances between named nodes, from a square table or a list of edges."""
 
+from unicodedata import normalize
+
 import numpy as np
 
 from ..errors import InputError
@@ -23,7 +25,7 @@ def read_distances(path: PathLike, most: int) -> tuple[list[str], np.ndarray]:
             return _square(grid)
     table = read_table(path, expect=_NAMES)
     lengths = table.numbers(next((name for name in _LENGTHS if name in table), _LENGTHS[0]))
-    pairs = list(zip(*map(table.text, ends), strict=True))
+    pairs = [(normalize("NFC", a), normalize("NFC", b)) for a, b in zip(*map(table.text, ends), strict=True)]
     numbers = {name: k for k, name in enumerate(dict.fromkeys(name for pair in pairs for name in pair))}
     if len(numbers) > most:
         raise InputError(f"{path}: at most {most} nodes can be placed, not {len(numbers)}")
@@ -49,9 +51,12 @@ def _square(grid: Grid) -> tuple[list[str], np.ndarray]:
             if max(map(len, body)) != count or not all(map(_is_zero, diagonal)):
                 continue
             above = rows[top - 1][-count:] if top and len(rows[top - 1]) >= count else []
-            names = [row[0] for row in rows[top:]] if left else above or list(map(str, range(count)))
+            beside = [row[0] for row in rows[top:] if left and row[0]]
+            if above and beside and above != beside and all(map(is_number, above + beside)):
+                continue  # these are the first node's distances, and its own is not zero
+            names = beside or above or list(map(str, range(count)))
             if len(set(names)) < count:
-                raise InputError("two nodes have the same name")
+                raise InputError("every node needs a name of its own")
             numbers = Grid(body, lines[top:], grid.separator)
             return names, np.array([_row(numbers, k, count) for k in range(count)])
     raise InputError(

@@ -68,7 +68,11 @@ def test_graphs_as_people_save_them(tmp_path, text, names):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("1,2\n3,4\n", "diagonal"), ("from,to,distance\na,b,1\na,b,2\n", "line 3"), ("0,x\n1,0\n", "line 1")],
+    [
+        ("9,1,2\n1.1,0,3\n2,3,0\n", "diagonal"),
+        ("from,to,distance\na,b,1\na,b,2\n", "line 3"),
+        ("0,x\n1,0\n", "line 1"),
+    ],
 )
 def test_bad_graphs_are_refused(tmp_path, text, cause):
     (tmp_path / "graph.csv").write_text(text)
