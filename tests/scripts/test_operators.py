@@ -123,7 +123,7 @@ def test_a_series_is_stepped_and_linearity_is_found(response, rate, shapezoo, tm
         "--data.inputs=u_0",
         "--data.targets=u",
     )
-    printed = shapezoo(*words, *QUICK, "--model.steps=160", "--out", tmp_path / "run")
+    printed = shapezoo(*words, *QUICK, f"--model.steps={160 + 240 * rate}", "--out", tmp_path / "run")
     assert f"response to the inputs is {response}" in printed
     assert "none is registered" in printed
     assert scores(tmp_path / "run")["operator"] < 0.04
