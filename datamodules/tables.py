@@ -153,11 +153,13 @@ class TableData(CaseData):
             raise InputError(
                 "ranks change from table to table, so a model cannot use them: add a column of visits"
             )
-        columns, *reading = self._reading
-        if self.surface is not None and not columns:
-            columns = list("xyz"[: self.cloud.shape[0]] if self.cloud else self.stored[0].columns)
+        columns = self._reading[0]
+        if self.cloud is not None:
+            columns = columns or list("xyz"[: self.cloud.shape[0]])
+        elif self.surface is not None and self.stored:
+            columns = columns or list(self.stored[0].columns)
         try:
-            found = read_measurements(Path(self.root).expanduser(), columns, *reading)
+            found = read_measurements(Path(self.root).expanduser(), columns, *self._reading[1:])
         except InputError as error:
             raise InputError(as_data_flags(str(error))) from None
         assert found.inputs is not None

@@ -261,4 +261,4 @@ def march(
             c = others[e]
             if rank[c] == n and distance[j] + lengths[e] < bound[c]:
                 bound[c] = distance[j] + lengths[e]
-                heapq.heappush(heap, (bound[c], np.int64(c)))
+                heapq.heappush(heap, (bound[c], np.int64(c)))  # type: ignore[misc]
