@@ -102,6 +102,19 @@ class Arcs:
             distances[k] = ray[0]
         return distances
 
+    def headings(self, front: Front, places: Places) -> np.ndarray:
+        """As from `Front.at`, corrected by how differently from a plane's the neighbours' rays spread."""
+        counts = np.diff(self.starts)[places.rows]
+        firsts, owner = counts.cumsum() - counts, np.repeat(np.arange(len(counts)), counts)
+        arcs = self.starts[places.rows][owner] + np.arange(len(owner)) - firsts[owner]
+        steps, own = self.steps[arcs], front.heading[places.rows]
+        foretold = front.at(Places(places.rows[owner], -steps))[1]
+        misses = np.einsum("kab,kb->ka", self.turns[arcs], front.heading[self.others[arcs]]) - foretold
+        aside = _aside(steps, own[owner]) * (squares(misses) < 2 - 2 * _marching.SAME_FRONT)[:, None]
+        sums = [np.bincount(owner, w, len(counts)) for w in (-(misses * aside).sum(1), squares(aside))]
+        found = front.at(places)[1] + (sums[0] / (sums[1] + 1e-300))[:, None] * _aside(places.offsets, own)
+        return found / (np.sqrt(squares(found))[:, None] + 1e-300)
+
     def path(self, front: Front, end: int) -> np.ndarray:
         """Points from the front's source to a row that it has reached, about a spacing apart."""
         cloud, row, offset = self.cloud, end, np.zeros(self.cloud.dimension)
@@ -134,3 +147,7 @@ class Arcs:
             return parent, 0 * offset
         best = np.flatnonzero(fit)[(squares(aside[fit]) / along[fit]).argmin()]
         return near[best], aside[best] @ turns[best]
+
+
+def _aside(vectors: np.ndarray, headings: np.ndarray) -> np.ndarray:
+    return vectors - (vectors * headings).sum(1, keepdims=True) * headings

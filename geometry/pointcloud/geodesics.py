@@ -130,7 +130,8 @@ class Geodesics(Manifold):
         for k, (row, offset) in enumerate(zip(*self._nearby(sources), strict=True)):
             mine = which.ravel() == k
             some = Places(here.rows[mine], here.offsets[mine])
-            lengths[mine], headings[mine] = self._arcs.front(row, offset, some.rows).at(some)
+            front = self._arcs.front(row, offset, some.rows)
+            lengths[mine], headings[mine] = front.at(some)[0], self._arcs.headings(front, some)
         return lengths, headings
 
     def checked(self, points: Tensor | ArrayLike) -> Tensor:
