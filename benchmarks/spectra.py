@@ -149,7 +149,7 @@ def convergence():
         "Flat 4-torus in R¹⁶: 65 eigenvalues": _curves(
             lambda n: clouds.flat_torus(n, 1),
             np.repeat([0, 1, 2, 3], [1, 8, 24, 32]),
-            (3000, 5000, 10_000),
+            (3000, 5000, 8000),
             (2000, 3000, 4000),
         ),
     }

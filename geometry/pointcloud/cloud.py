@@ -35,11 +35,12 @@ class Cloud:
             )
         if neighbours is not None and neighbours < terms + 2:
             raise InputError(f"dimension {self.dimension} needs {terms + 2} neighbours, not {neighbours}")
-        close = max(12, 2 * terms)
+        most = max(terms + 3, len(points) // 5)  # or a neighbourhood would wrap round the manifold
+        close = min(max(12, 2 * terms), most)
         factors = [k for k in (1, 2, 4, 8) if k == 1 or 20 * k * close < len(points)]
-        factor = next((k for k in factors if self._is_thin(min(k * close, len(points) // 2))), 0)
+        factor = next((k for k in factors if self._is_thin(k * close)), 0)
         self.resolved = factor > 0
-        self.count = min(neighbours or max(factor, 1) * max(24, 3 * terms), len(points) // 2)
+        self.count = min(neighbours or max(factor, 1) * max(24, 3 * terms), most)
         self._close = min(max(factor, 1) * close, self.count)
 
     def _is_thin(self, count: int) -> bool:

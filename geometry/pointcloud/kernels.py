@@ -68,15 +68,15 @@ def rbf_modes(
     trial = np.einsum("nce,nr->ncer", fibre, basis).reshape(total, fibre.shape[1], -1)
     if operator != SCALAR:
         # Normal fields project to zero, and would be spurious modes too. Keep those that are tangent.
-        shares, mixes = linalg.eigh(np.tensordot(trial, trial, [(0, 1), (0, 1)]), subset_by_value=(0.9, 2))
+        shares, mixes = linalg.eigh(np.tensordot(trial, trial, ((0, 1), (0, 1))), subset_by_value=(0.9, 2))
         trial = np.tensordot(trial, mixes / np.sqrt(shares), 1)
     fields = fibre.swapaxes(1, 2) @ trial
     gradient = fibre[:, None] @ np.tensordot(slopes, np.tensordot(basis.T, fields, 1), 1)
     flow = flux(gradient, operator)
     if symmetric:
         # The weights are the correction for uneven sampling.
-        stiffness = np.tensordot(gradient * weights[:, None, None, None], flow, [(0, 1, 2), (0, 1, 2)])
-        mass = np.tensordot(trial * weights[:, None, None], trial, [(0, 1), (0, 1)])
+        stiffness = np.tensordot(gradient * weights[:, None, None, None], flow, ((0, 1, 2), (0, 1, 2)))
+        mass = np.tensordot(trial * weights[:, None, None], trial, ((0, 1), (0, 1)))
         inverses, vectors = linalg.eigh(mass, stiffness + piece.unit * mass)
         values, vectors = 1 / inverses[::-1].clip(1e-300) - piece.unit, vectors[:, ::-1]
     else:
@@ -84,7 +84,7 @@ def rbf_modes(
         for axis in frames.transpose(2, 0, 1):
             row = np.tensordot(basis.T, np.einsum("na,naem->nem", axis, flow), 1)
             divergence += np.tensordot(np.einsum("na,nar->nr", axis, slopes), row, 1)
-        values, vectors = real_pairs(*linalg.eig(-np.tensordot(fields, divergence, [(0, 1), (0, 1)])))
+        values, vectors = real_pairs(*linalg.eig(-np.tensordot(fields, divergence, ((0, 1), (0, 1)))))
     some = slice(4 * count + 40)
     found = Modes(values[some], fields @ vectors[:, some], f"{'symmetric ' * symmetric}{kernel} RBF")
     modes = vetted(found, cloud.points, piece.stencils, weights, operator, count, 0.3)

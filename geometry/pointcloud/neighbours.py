@@ -38,13 +38,18 @@ def estimate_dimension(tree: KDTree) -> int:
 
     Noise raises the estimate at small radii and close sheets at large ones, so the least is taken.
     """
-    logs = np.log(nearest(tree, tree.data[spread(tree.n, 400)], 65)[0][:, 1:]).mean(0)
+    logs = np.log(nearest(tree, tree.data[spread(tree.n, 400)], 65)[0][:, 1:])
+    # Dense debris, whose farther neighbours lie elsewhere, is not counted.
+    spans = logs[:, -1] - logs[:, 3]
+    logs = logs[spans < np.median(spans) + 2].mean(0)
 
     def exponent(a: int, b: int) -> float:
         return (digamma(b) - digamma(a)) / max(logs[b - 1] - logs[a - 1], 1e-9)
 
     ranks = [(k, 4 * k) for k in (4, 8, 16) if 32 * k <= tree.n] or [(2, min(8, tree.n - 1))]
     growth = min(exponent(*pair) for pair in ranks)
+    if growth < 1.5 and len(ranks) > 1:  # Overlapping scans make clumps, which look like a curve up close.
+        growth = min(exponent(*pair) for pair in ranks[1:])
     if growth > 3.5:  # In many dimensions even 16 neighbours reach far enough to feel the curvature.
         growth = min(growth, max(3.5, exponent(1, 4)))
     return int(np.clip(growth + 0.55, 1, tree.m))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from .eigen import Modes, normalised
+from .fits import size
 from .forms import SCALAR
 from .kernels import KERNELS, MOST_POINTS, diffusion_modes, rbf_modes
 from .local import local_modes
@@ -53,6 +54,8 @@ def check_request(
     check_choice("kernel", kernel, KERNELS)
     if not isinstance(count, int | np.integer) or count < 1:
         raise InputError(f"the number of modes must be a whole number from 1, not {count!r}")
+    if total < (least := 16 * size(dimension, 2)):
+        raise InputError(f"too few points: a spectrum in dimension {dimension} needs {least}, not {total}")
     if count > total // 3:
         raise InputError(
             f"too few points for {count} modes: {total} distinct ones resolve at most {total // 3}"

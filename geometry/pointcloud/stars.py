@@ -54,7 +54,8 @@ def find_stars(cloud: Cloud) -> Stars:
     if len(unsure):
         near = cloud.around(3 * cloud.count, unsure)
         more, radii = cells(unsure, near)
-        held = (near >= 0).sum(1).clip(_HOLE)[np.searchsorted(unsure, more[:, 0])]
+        twins = (gaps < (0.02 * cloud.spacing[:, None]) ** 2).sum(1)  # A clump counts as one point.
+        held = ((near >= 0) / twins[near]).sum(1).clip(_HOLE)[np.searchsorted(unsure, more[:, 0])]
         simplices, room = np.vstack([simplices, more]), np.append(room, held * radii**d)
     open_ = (room > _HOLE) | (simplices < 0).any(1)
     # At a crease a cell is open only because the tangent space leaves the manifold.

@@ -188,6 +188,12 @@ def test_stray_points_add_no_modes(small):
     assert error(np.vstack([small.points.numpy(), strays]), SPHERE) < 0.05
 
 
+def test_clumps_and_debris_do_not_change_the_dimension(small):
+    points, rng = small.points.numpy(), np.random.default_rng(0)
+    assert error((points[:, None] + 1e-4 * rng.normal(size=(500, 3, 3))).reshape(-1, 3), SPHERE) < 0.05
+    assert SampledManifold(np.vstack([points, 5 + lattice(40) * [0.3, 0, 0]])).dimension == 2
+
+
 def test_units_place_and_dtype_are_kept(small):
     points = small.points.numpy()
     for scale, shift in (1e-6, 0), (1e3, 5e8):
@@ -234,6 +240,7 @@ def test_derivatives_of_fields(sphere):
         (lambda m: SampledManifold(m.points, neighbours=4), "8 neighbours"),
         (lambda m: SampledManifold(m.points / 0), "not finite"),
         (lambda m: SampledManifold(lattice(100) * [1, 2, 3], 2).spectrum(3), "dimension"),
+        (lambda m: SampledManifold(clouds.sphere(60)).spectrum(4), "needs 96, not 60"),
         (lambda m: m.spectrum(0), "whole number"),
         (lambda m: m.spectrum(400), "too few points for 400"),
         (lambda m: m.spectrum(5, "dirac"), "choose from"),
