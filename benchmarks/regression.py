@@ -36,10 +36,25 @@ def trained(module, domain, target, x, y):
     return module.export()
 
 
-def network(**settings):
-    return lambda domain, target, x, y, places: trained(Eells(**settings), domain, target, x, y).predict(
+def network(kind=Eells, **settings):
+    return lambda domain, target, x, y, places: trained(kind(**settings), domain, target, x, y).predict(
         places
     )
+
+
+class Relaxing(Eells):
+    """Weight decay in the energy's place: it falls with each epoch, and cross-validation picks the epoch."""
+
+    @property
+    def _start(self):
+        return float(self.model.network.reach) / 2
+
+    def weight(self, epoch):
+        return 0.0
+
+    def training_step(self, batch, batch_idx):
+        squares = sum(parameter.square().sum((1, 2)) for parameter in self.parameters()).mean()
+        return super().training_step(batch, batch_idx) + self._length**4 * squares / self.model.task.variance
 
 
 class Decayed(Eells):
@@ -93,6 +108,7 @@ def coordinatewise(data):
 METHODS = {
     "Eells": network(),
     "harmonic": network(penalty="harmonic"),
+    "weight decay": network(Relaxing),
     "best decay": decayed,
     "no penalty": network(weight=0, folds=0),
     "spline": spline,

@@ -100,7 +100,7 @@ class TableData(CaseData):
             raise InputError(f"steps must be at least 1, not {steps}")
         self.root, self.name, self.steps, self.surface = root, name, steps, surface
         self.stored: tuple[Quantity, Quantity] | None = None  # a model's inputs and values, to judge it by
-        self._reading = inputs, values, manifold, angles, order, subject, covariates, drop_invalid, dates
+        self._reading: Any = inputs, values, manifold, angles, order, subject, covariates, drop_invalid, dates
 
     @classmethod
     def from_arrays(

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from ..geometry.energies import Energy, Map, energy_density
-from ..geometry.manifolds import Euclidean, Manifold
+from ..geometry.manifolds import Manifold
 from ..geometry.shape import as_float
 
 
@@ -91,10 +91,13 @@ class EnergyLoss(nn.Module):
 
     def forward(self, f: Map, x: Tensor, step: float | Tensor | None = None) -> Tensor:
         if step is None and self.step == "auto":
-            reach = self.domain.distance(x[:1], x).amax().detach()
-            reach = torch.where(reach > 0, reach, 1).clamp(
-                max=None if isinstance(self.domain, Euclidean) else 1, min=0
+            unit = self.domain.has_unit  # without one, the manifold itself may bend within a length of 1
+            reach = (
+                ((x - x[:1]).flatten(1).norm(dim=1) if unit else self.domain.distance(x[:1], x))
+                .amax()
+                .detach()
             )
+            reach = torch.where(reach > 0, reach, 1).clamp(0, None if unit else 1)
             step = reach * torch.finfo(x.dtype).eps ** 0.25
         elif step is None and not isinstance(self.step, str):
             step = self.step

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..geometry import InputError
+from ..geometry.energies import Energy
 from ..geometry.manifolds import Euclidean
 from ..losses import EnergyLoss
 from .base_module import Judged, ZooModule, seed_of
@@ -25,7 +26,7 @@ class Eells(ZooModule):
 
     Args:
         weight: Stop at this weight, which is for inputs scaled to a range of 1. 0 turns the penalty off.
-        penalty: An energy of the map, or "weights" for plain weight decay.
+        penalty: The energy of the map.
         folds: Of the cross-validation. All of them train at once, beside the network that sees everything.
         waves: The number of sinusoids that the network sees of its input. By default it follows the data.
         width: Of the two hidden layers.
@@ -39,7 +40,7 @@ class Eells(ZooModule):
     def __init__(
         self,
         weight: float | None = None,
-        penalty: Literal["eells", "biharmonic", "harmonic", "weights"] = "eells",
+        penalty: Energy = "eells",
         folds: int = 8,
         waves: int | None = None,
         width: int = 24,
@@ -76,8 +77,7 @@ class Eells(ZooModule):
 
     @property
     def _start(self) -> float:
-        network = self.model.network
-        return float(network.reach / 2 if self.hparams["penalty"] == "weights" else network.coarsest)
+        return float(self.model.network.coarsest)
 
     @property
     def _power(self) -> int:
@@ -107,7 +107,7 @@ class Eells(ZooModule):
         self.trainer.optimizers[0].param_groups[0]["scale"] = self.model.network.amplitudes(self._length)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        network, task, penalty = self.model.network, self.model.task, self.hparams["penalty"]
+        network, task = self.model.network, self.model.task
         size, count = self.data.batch_size, len(self._x)
         rows = slice(None) if count <= size else torch.randint(count, (size,), device=self.device)
         x, fitted = self._x[rows], []
@@ -120,17 +120,15 @@ class Eells(ZooModule):
 
         # Half precision would drown the second differences.
         with torch.autocast(self.device.type, enabled=False):
-            if penalty == "weights" or not self._weight:
-                members(x[:0])
-                energy = sum(p.square().sum() for p in network.parameters()) / len(self._shares)
-            else:
+            if self._weight:
                 # Steps of random length, so that no wave can hide between their ends.
                 steps = self._length / 4 * (1 + torch.rand(self.hparams["points"], device=self.device))
                 energy = self._energy(members, steps.clamp(max=0.1))
+            else:
+                energy = members(x[:0]).sum()
             misses = task.manifold.squared_distance(self._y[rows], fitted[0])
         loss = ((misses * self._shares[:, rows]).mean() + self._weight * energy) / task.variance
-        if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:
-            self.log("train/loss", loss, batch_size=len(x))
+        self.log("train/loss", loss, batch_size=len(x))
         return loss
 
     def _energy(self, f: Callable[[Tensor], Tensor], steps: Tensor) -> Tensor:

@@ -30,6 +30,7 @@ class Manifold:
 
     Attributes:
         embedded: Whether the metric is a constant multiple of the surrounding one.
+        has_unit: Whether distances are in the unit of the coordinates, and not pure numbers.
         landmarks: Whether `project` takes raw data to its point, so that no input is off the manifold.
         order: Derivatives are exact up to this order, wherever that costs extra.
     """
@@ -37,6 +38,7 @@ class Manifold:
     shape: tuple[int, ...]
     dim: int
     embedded = False
+    has_unit = False
     landmarks = False
     order = 3
 

@@ -9,7 +9,7 @@ from .base import Manifold, check_size
 class Euclidean(Manifold):
     """Rⁿ."""
 
-    embedded = True
+    embedded = has_unit = True
 
     def __init__(self, n: int = 1) -> None:
         check_size("the dimension", n, 1)

@@ -31,7 +31,7 @@ class Geodesics(Manifold):
     points: Tensor
     cloud: Cloud
     index: np.ndarray
-    embedded = True
+    embedded = has_unit = True
 
     @cached_property
     def shape(self) -> tuple[int, ...]:  # type: ignore[override]

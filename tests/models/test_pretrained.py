@@ -58,6 +58,12 @@ def test_embeddings_in_a_scikit_learn_pipeline():
     assert len(pipeline.fit(shapes, labels)[0].get_feature_names_out()) == pipeline[1].n_features_in_
 
 
+def test_a_map_of_format_1_still_opens():
+    folder = HERE / "format-1" / "eells"
+    expected = json.loads((folder / "outputs.json").read_text())
+    np.testing.assert_allclose(pinned_outputs(load_pretrained(folder)), expected, atol=1e-3)
+
+
 def test_files_of_format_1_still_open():
     """They stand for what users have stored, and are never to be written again."""
     folder = HERE / "format-1"
