@@ -46,7 +46,7 @@ def list_cases(root: Path, table: Path | None, columns: list[str] | None) -> Lis
             )
         parts = [SPLITS.get(path.relative_to(root).parts[0].lower()) for path in files]
         return Listing(files, Targets.none(len(files)), splits=list(map(str, parts)) if all(parts) else None)
-    unused = []
+    unused: list[str] = []
     if columns is None:
         found, columns = read_table(table, expect=["file", "group", "split"]), []
         for name in found.columns:

@@ -39,7 +39,7 @@ class Draft(NamedTuple):
 
 class Problem(NamedTuple):
     drafts: Callable[[np.random.Generator, Path | None], Iterator[Draft]]
-    count: int
+    cases: int
     inputs: list[str]
     targets: list[str]
     parameters: list[str]
@@ -203,7 +203,7 @@ def generate(name: str, count: int | None = None, seed: int = 0, source: Path | 
 
     if name not in PROBLEMS:
         raise InputError(f"no problem is named {name!r}; there are {', '.join(PROBLEMS)}")
-    count = count or PROBLEMS[name].count
+    count = count or PROBLEMS[name].cases
     key = hashlib.sha256(json.dumps([_VERSION, count, seed]).encode())
     for path in _outlines(source) if name == "airfoils" else []:
         key.update(path.read_bytes())

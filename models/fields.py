@@ -162,7 +162,8 @@ class FieldModel(Trained):
             transfer, pulled, warning = self._placed(case, numbers)
         values = self.on_mesh(transfer, self.on_reference(pulled)[0], cells=False)
         dtype = np.float32 if mesh.shape.points.dtype == torch.float32 else np.float64
-        on_points, on_cells = {}, {}
+        on_points: Fields = {}
+        on_cells: Fields = {}
         for each in intake.targets:
             field = values[each.name]
             if each.on_cells:  # the file may have cells of a lower dimension too

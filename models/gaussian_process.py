@@ -1,7 +1,7 @@
 """Regression from the codes of a case by a Gaussian process. It is a baseline, and it tests for linearity."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
@@ -93,9 +93,8 @@ def find_response(groups: Sequence[Tensor], inputs: Tensor, values: Tensor) -> R
     # With hardly more distinct inputs than dimensions, every response fits a linear map.
     if len(inputs.round(decimals=3).unique(dim=0)) < 2 * (inputs.shape[1] + 1):
         return "nonlinear"
-    errors = {
-        kind: GaussianProcess(groups, inputs, values, kind).error
-        for kind in ("linear", "affine", "nonlinear")
+    errors: dict[Response, float] = {
+        kind: GaussianProcess(groups, inputs, values, kind).error for kind in get_args(Response)
     }
     rounding = 1e-4 * float(values.norm(dim=1).mean())
     return next(kind for kind in errors if errors[kind] <= 1.03 * min(errors.values()) + rounding)

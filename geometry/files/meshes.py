@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,9 +56,11 @@ def read_mesh(path: PathLike) -> Mesh:
             return Mesh.of(shape)
     with reading(path) as file:
         pieces = [piece for piece in _PIECES[suffix](file) if piece.points.size]
-        cells, first = [], 0
+        cells: list[Ragged] = []
+        first = 0
         for piece in pieces:
-            piece.on_cells[_PARENT] = sum(len(each.sizes) for each in cells) + np.arange(len(piece.types))
+            before = sum(len(each.sizes) for each in cells)
+            piece.on_cells[_PARENT] = before + np.arange(len(piece.types))
             cells.append(Ragged(piece.cells.values.astype(int) + first, piece.cells.sizes))
             first += len(piece.points)
         shape = Mesh.of(to_shape(pieces)).shape
@@ -97,7 +99,7 @@ def write_mesh(
     import pyvista
 
     # VTK's own reader keeps what ours passes over, such as text. It is safe on a file that ours has checked.
-    mesh = pyvista.read(source, force_ext=Path(source).suffix.lower())
+    mesh: Any = pyvista.read(Path(source), force_ext=Path(source).suffix.lower())
     for old, new in ((mesh.point_data, on_points), (mesh.cell_data, on_cells)):
         for name in set(new) & set(old.keys()):
             old.VTKObject.GetAbstractArray(name).SetName(_spared(name, new, old.keys()))

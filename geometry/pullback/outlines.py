@@ -52,7 +52,7 @@ class _Loop:
         sharp[np.argsort(-sizes * sharp)[_MOST_CORNERS:]] = False
         return [
             _Mark(k, turns[k], (before[k], self.labels[k]) if before[k] != self.labels[k] else None)
-            for k in np.flatnonzero(sharp | (before != self.labels))
+            for k in np.flatnonzero(sharp | (before != self.labels)).tolist()
         ]
 
 

@@ -34,7 +34,7 @@ class Pulled(NamedTuple):
     @classmethod
     def stack(cls, cases: list[dict[str, np.ndarray]], parameters: np.ndarray) -> "Pulled":
         arrays = [np.stack([case[name] for case in cases]) for name in cls._fields[:-1]]
-        return cls(*map(torch.from_numpy, arrays), torch.tensor(parameters, dtype=torch.float64))
+        return cls(*map(torch.from_numpy, [*arrays, np.array(parameters, float)]))
 
     def select(self, rows: Any) -> "Pulled":
         return Pulled(*(part[rows] for part in self))

@@ -58,9 +58,9 @@ class DimonNetwork(FieldNetwork):
         self.trunk = _tanh_network(place, *hidden, width, width * self.found["channels"])
         with torch.no_grad():  # the product starts near a plain trunk, whose first layer sees detail
             for branch in (self.geometry, self.data):
-                branch[-1].bias.add_(1)
-            self.trunk[0].weight.mul_(self.args["sharpness"])
-            self.trunk[0].bias.mul_(self.args["sharpness"])
+                branch[-1].get_parameter("bias").add_(1)
+            for weight in self.trunk[0].parameters():
+                weight.mul_(self.args["sharpness"])
 
     def features(self, pulled: Pulled) -> list[Tensor]:
         shape, inputs, parameters = self.codes(pulled)

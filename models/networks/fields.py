@@ -132,7 +132,10 @@ class FieldNetwork(BaseNetwork):
             response = find_response(codes.groups, codes.inputs, values) if intake.inputs else "nonlinear"
         codes, values = scale(centred=response != "linear")
         if train.pose.std(0, correction=0)[: domain.dim].max() > 1e-3 * domain.radius or reference.turns:
-            poses = [], list(self.pose_scores(train.pose).split([domain.dim, domain.dim**2], 1))
+            poses: tuple[list[Tensor], ...] = (
+                [],
+                list(self.pose_scores(train.pose).split([domain.dim, domain.dim**2], 1)),
+            )
             without, given = (
                 GaussianProcess(codes.groups + pose, codes.inputs, values, response).error for pose in poses
             )

@@ -158,14 +158,13 @@ class OperatorNetwork(FieldNetwork):
     def _derived(self) -> tuple[Tensor, Tables, Tensor, Tensor]:
         """The matrix of means over the sites, the tables, the bias of its Jacobians, and the modes' duals."""
         domain, modes, channels = self._unit_domain(), self.found["modes"], self.found["channels"]
-        means, sizes = site_means(domain, self.sites.numpy(force=True))
-        means, sizes = (
-            torch.sparse_coo_tensor(
-                np.array(means.tocoo().coords), means.data, means.shape, check_invariants=True
-            )
-            .float()
-            .coalesce(),
-            torch.from_numpy(sizes / sizes.sum()).float(),
+        sums, shares = site_means(domain, self.sites.numpy(force=True))
+        places, sizes = (
+            torch.from_numpy(np.array(sums.tocoo().coords)),
+            torch.tensor(shares / shares.sum()).float(),
+        )
+        means = (
+            torch.sparse_coo_tensor(places, sums.data, sums.shape, check_invariants=True).float().coalesce()
         )
         fields, rate = self.basis.cpu().view(len(self.basis), -1, channels), self.scales[1].cpu()
         sampled, exact = (
