@@ -113,5 +113,5 @@ def _gallery(points: np.ndarray, values: np.ndarray, modes: np.ndarray, shades: 
         paint(axes, view, shades[:, k])
         if modes.ndim == 3:
             arrows = modes[some, k] @ turn[:, :2] / shades[:, k].max()
-            axes.quiver(*view[some, :2].T, *arrows.T, scale=16, width=0.005, pivot="mid", color="white")
+            axes.quiver(*view[some, :2].T, *arrows.T, scale=16, width=0.005, pivot="mid", color="black")
     return figure
