@@ -37,7 +37,7 @@ def trained(channels):
         "--config=operator",
         f"--data.root={channels}",
         "--data.targets=[v,p]",
-        "--model.steps=120",
+        "--model.steps=400",
     ]
     assert main([*words, *QUICK, f"--out={out}"]) == 0
     return out
