@@ -112,7 +112,7 @@ class FieldData(CaseData):
         if root is None:
             raise InputError("give --data.root, a folder of meshes, or --data.name, a generated problem")
         table = Path(self.table).expanduser() if self.table else None
-        listing = list_cases(root, table, self.intake.parameters if self.intake else columns)
+        listing = list_cases(root, table, self.intake.parameters if self.intake else columns, targets or [])
         if listing.targets is None:
             raise BadFiles(listing.faults)
         intake = self.intake or self._decide(

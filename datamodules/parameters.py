@@ -1,6 +1,7 @@
 """The meshes of a folder of simulations, and the table of their parameters."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +23,11 @@ def mesh_files(root: Path) -> list[Path]:
 
 
 def find_table(folder: Path) -> Path | None:
-    """The one of a usual name, or else the only CSV or TSV file that is not our own result."""
+    """The one of a usual name, or else the only CSV or TSV file that lists files and is not our result."""
     tables = [path for path in sorted(folder.iterdir()) if is_coordinate_table(path) and path.is_file()]
     found = [path for path in tables if path.stem.lower() in _NAMES]
-    found = found or [p for p in tables if p.suffix.lower() in (".csv", ".tsv") and p.stem != "predictions"]
+    others = (p for p in tables if p.suffix.lower() in (".csv", ".tsv") and p.stem != "predictions")
+    found = found or [path for path in others if _names_files(path)]
     if len(found) > 1:
         raise InputError(
             f"{folder}: the parameters could be in {' or '.join(p.name for p in found)}: name the table"
@@ -33,7 +35,13 @@ def find_table(folder: Path) -> Path | None:
     return found[0] if found else None
 
 
-def list_cases(root: Path, table: Path | None, columns: list[str] | None) -> Listing:
+def _names_files(path: Path) -> bool:
+    with suppress(InputError):
+        return "file" in read_table(path, expect=["file"])
+    return False
+
+
+def list_cases(root: Path, table: Path | None, columns: list[str] | None, targets: list[str]) -> Listing:
     """The parameters are the listing's targets. By default they are all the columns of numbers."""
     if not root.is_dir():
         raise InputError(f"{root}: no such folder")
@@ -44,23 +52,45 @@ def list_cases(root: Path, table: Path | None, columns: list[str] | None) -> Lis
             raise InputError(
                 f"{root}: there is no parameters.csv, with the columns file and {', '.join(columns)}"
             )
-        parts = [SPLITS.get(path.relative_to(root).parts[0].lower()) for path in files]
-        return Listing(files, Targets.none(len(files)), splits=list(map(str, parts)) if all(parts) else None)
+        return Listing(files, Targets.none(len(files)), splits=_folder_splits(root, files))
     unused: list[str] = []
     if columns is None:
         found, columns = read_table(table, expect=["file", "group", "split"]), []
         for name in found.columns:
             if not _BOOKKEEPING.fullmatch(fold(name)) and (cells := list(filter(None, found.text(name)))):
                 (columns if 2 * sum(map(is_number, cells)) > len(cells) else unused).append(name)
+        _refuse_results(table, columns, targets)
     listing = from_table(root, table, files, columns, "regress" if columns else "deform")
+    listing.splits = listing.splits or _folder_splits(root, listing.paths)
     listing.notes = [note.replace("no label", "no row, or a blank parameter,") for note in listing.notes]
     listing.notes += [f"Not numbers, and so not used as parameters: {', '.join(unused)}."] * bool(unused)
     return listing
 
 
+def _folder_splits(root: Path, files: list[Path]) -> list[str] | None:
+    parts = [
+        path.is_relative_to(root) and SPLITS.get(path.relative_to(root).parts[0].lower()) for path in files
+    ]
+    return list(map(str, parts)) if parts and all(parts) else None
+
+
+def _refuse_results(table: Path, columns: list[str], targets: list[str]) -> None:
+    """A result taken for a parameter would give the answer away."""
+    words = {word for name in columns for word in re.split(r"[\W_]+", name.casefold())}
+    declared = table.stem.lower() in ("parameters", "params")
+    if words & {name.casefold() for name in targets} or (len(columns) > 1 and not declared):
+        raise InputError(
+            f"{table}: some of its columns may be results. Name those that a new case will have, "
+            f"as in --data.parameters '[{','.join(columns)}]'"
+        )
+
+
 def read_parameters(table: Path, root: Path, columns: list[str]) -> dict[Path, np.ndarray]:
     """By resolved path, for those of the table's rows that name a mesh under `root`."""
+    root = root.resolve()
     listing = from_table(root, table, mesh_files(root), columns, "regress")
+    if not listing.paths and root.is_relative_to(home := table.parent.resolve()):  # rows such as test/1.vtu
+        listing = from_table(home, table, mesh_files(root), columns, "regress")
     if listing.targets is None:
         raise InputError(f"{table}: {listing.faults[str(table)]}")
     return dict(zip(map(Path.resolve, listing.paths), listing.targets.values, strict=True))

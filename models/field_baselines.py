@@ -14,13 +14,20 @@ def field_baselines(network: FieldNetwork, train: Pulled, new: Pulled) -> dict[s
     mean = rows.flatten(1).mean(0)
     modes = principal(rows.flatten(1) - mean, 256, 1e-5)[0]
     values = (rows.flatten(1) - mean) @ modes.T
+    sizes = codes.groups[0].std(0).clamp(min=1e-30)
+
+    def whitened(groups: list[Tensor], power: float) -> list[Tensor]:
+        return [groups[0] * sizes**-power, *groups[1:]]
+
+    tried = {
+        power: GaussianProcess(whitened(codes.groups, power), codes.inputs, values, thorough=True)
+        for power in (0, 0.5, 0.75)
+    }
+    power = min(tried, key=lambda power: tried[power].error)
+    blind = GaussianProcess(codes.groups[1:], codes.inputs, values, thorough=True)
     found = {
-        "PCA and Gaussian process": GaussianProcess(codes.groups, codes.inputs, values)(
-            asked.groups, asked.inputs
-        ),
-        "shape-blind": GaussianProcess(codes.groups[1:], codes.inputs, values)(
-            asked.groups[1:], asked.inputs
-        ),
+        "PCA and Gaussian process": tried[power](whitened(asked.groups, power), asked.inputs),
+        "shape-blind": blind(asked.groups[1:], asked.inputs),
     }
     fields = {name: (mean + guess.float() @ modes).view(-1, *rows.shape[1:]) for name, guess in found.items()}
     return {

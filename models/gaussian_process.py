@@ -20,13 +20,19 @@ class GaussianProcess:
         groups: B×K codes, each with a length scale of its own: the shape, and each parameter.
         inputs: B×A codes of the input fields.
         values: B×K, to be predicted.
+        thorough: Tune it fully, as a baseline deserves. A rough tuning is enough to compare kernels.
 
     Attributes:
         error: That error, in the units of the values.
     """
 
     def __init__(
-        self, groups: Sequence[Tensor], inputs: Tensor, values: Tensor, response: Response = "nonlinear"
+        self,
+        groups: Sequence[Tensor],
+        inputs: Tensor,
+        values: Tensor,
+        response: Response = "nonlinear",
+        thorough: bool = False,
     ) -> None:
         self.response, self.values = response, values[:_MOST_KEPT].double()
         self.codes = [code[:_MOST_KEPT].double() for code in (*groups, inputs)]
@@ -41,7 +47,10 @@ class GaussianProcess:
             [-4.0] * len(groups) + [-2, -1, 0, -10], dtype=torch.float64, requires_grad=True
         )
         optimizer = torch.optim.LBFGS(
-            [self.logs], max_iter=12, tolerance_change=1e-3, line_search_fn="strong_wolfe"
+            [self.logs],
+            max_iter=40 if thorough else 12,
+            tolerance_change=1e-7 if thorough else 1e-3,
+            line_search_fn="strong_wolfe",
         )
         errors = []
 

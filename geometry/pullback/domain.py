@@ -48,8 +48,13 @@ class Domain:
         shape = Shape(points, cells)
         facets = arrays(shape.boundary())[1] if shape.kind == "domain" else cells
         domain = cls(points, cells, facets, np.zeros(len(facets), int))
-        if patches is None or shape.kind == "surface":
+        if patches is None:
             return domain, kept, numbers
+        if shape.kind == "surface":
+            raise InputError(
+                f"its patches {patches!r} can be matched only on solids, and on domains in the xy plane. "
+                "--data.patches null does without them"
+            )
         if mesh.rim is not None and patches in mesh.rim.cell_fields:
             labels = domain._from_cells(
                 numbers[arrays(mesh.rim)[1]], _whole(mesh.rim.cell_fields[patches].numpy(), patches)

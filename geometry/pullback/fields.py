@@ -13,8 +13,8 @@ from ..shape import Shape
 from ..simplices import cell_means, point_means, volumes
 from .domain import Domain, find_patches
 
-# After a series' name: u_3, u_t0.5, u@0.5, u_@_t=1E-3, u[3], u (t=0.5).
-_TIME = r"[\W_]*?(?:(?:t|time|step)[\W_]*?)?(\d+\.?\d*(?:[eE][-+]?\d+)?)[\])]?"
+# After a series' name: u_3, u_t0.5, u_0p5, u@0.5, u_@_t=1E-3, u[3], u (t=0.5). U1 is a component.
+_TIME = r"(?:[\W_]*?(?:t|time|step)[\W_]*?|[\W_]+?)(-?(?:\d+[._,p]?\d*|\.\d+)(?:[eE][-+]?\d+)?)[\])]?"
 _SYMMETRIC = np.array([0, 3, 5, 3, 1, 4, 5, 4, 2])  # VTK lists xx, yy, zz, xy, yz, xz
 
 
@@ -30,8 +30,10 @@ class Field(NamedTuple):
     @classmethod
     def find(cls, shape: Shape, name: str) -> "Field":
         for on_cells, fields in enumerate((shape.point_fields, shape.cell_fields)):
-            matches = (re.fullmatch(re.escape(name) + _TIME, other) for other in fields)
-            series = {} if name in fields else dict(sorted((float(m[1]), m[0]) for m in matches if m))
+            matches = (re.fullmatch(re.escape(name) + _TIME, other) for other in fields if name not in fields)
+            frames = sorted((float(re.sub("[_,p]", ".", m[1])), m[0]) for m in matches if m)
+            if len(series := dict(frames)) < len(frames):
+                raise InputError(f"some of the arrays {', '.join(a for _, a in frames)} have the same time")
             if arrays := list(series.values()) or [name] * (name in fields):
                 return cls(name, arrays, list(series), fields[arrays[0]][0].numel(), bool(on_cells))
         raise _missing(shape, name)
@@ -148,6 +150,7 @@ class FieldIntake:
             values = fields[each.name]
             if (
                 not each.on_cells
+                and len(domain.rim) < len(values)
                 and np.isnan(np.delete(values, domain.rim, 0)).all()
                 and not np.isnan(values).all()
             ):

@@ -36,7 +36,9 @@ class Scores(nn.Module):
         squares = (rows - self.mean).square().mean(0)
         for part in squares.split(widths) if widths else ():
             part[:] = part.mean()
-        self.unit = torch.where(squares > 1e-24 * self.mean**2, squares.sqrt(), self.mean.abs().clamp(min=1))
+        self.unit = torch.where(
+            squares > 1e-24 * self.mean**2, squares.sqrt(), self.mean.abs() + (self.mean == 0)
+        )
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.mean) / self.unit).float()
