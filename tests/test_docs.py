@@ -11,12 +11,18 @@ from helpers import write_folder
 from shapezoo.scripts.main import main
 
 ROOT = Path(__file__).parents[1]
+FRAGMENTS = ("files", "gpu")  # their snippets use the reader's own files and shapes
 LEVELS = {"geometry": 0, "losses": 1, "datamodules": 2, "models": 2, "scripts": 3}
 
 
 @pytest.mark.filterwarnings("ignore::lightning_fabric.utilities.warnings.PossibleUserWarning")
 @pytest.mark.parametrize(
-    "page", [page.stem for page in sorted(ROOT.glob("docs/*.md")) if b"```python" in page.read_bytes()]
+    "page",
+    [
+        page.stem
+        for page in sorted(ROOT.glob("docs/*.md"))
+        if b"```python" in page.read_bytes() and page.stem not in FRAGMENTS
+    ],
 )
 def test_python_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(write_folder(tmp_path / "leaves").parent)

@@ -40,7 +40,8 @@ def _interpolation(
     A pseudo-inverse would map the other eigenvectors to zero, and each would be a spurious mode.
     """
     value, slope, spacings = KERNELS[kernel]
-    scale = scale or spacings * float(np.median(piece.cloud.spacing))
+    least = piece.unit**-0.5 * (piece.cloud.dimension == 1)  # narrower kernels miss a curve's smooth modes
+    scale = scale or max(spacings * float(np.median(piece.cloud.spacing)), least)
     points = (piece.cloud.points - piece.cloud.points.mean(0)) / scale
     q = cdist(points, points, "sqeuclidean")
     sizes, basis = linalg.eigh(value(q), driver="evd", overwrite_a=True)
@@ -88,7 +89,7 @@ def rbf_modes(
     some = slice(4 * count + 40)
     found = Modes(values[some], fields @ vectors[:, some], f"{'symmetric ' * symmetric}{kernel} RBF")
     modes = vetted(found, cloud.points, piece.stencils, weights, operator, count, 0.3)
-    if modes is None:
+    if modes is None or (symmetric and np.abs(basis @ basis.sum(0) - 1).max() > 0.1):  # it spans no constant
         raise InputError(
             f"the {found.method} estimator does not resolve {count} modes on these {total:,} points, "
             "and would give spurious ones: ask for fewer, try another kernel or width, or use local"
@@ -101,7 +102,11 @@ def diffusion_modes(piece: Piece, count: int, scale: float | None) -> Modes:
     cloud = piece.cloud
     near = cloud.around(max(cloud.count, min(int(2 * np.sqrt(len(cloud.points))), 200)))
     lengths = squares(gather(cloud.points, cloud.points, near))
-    squared = scale**2 if scale else np.median(lengths.max(1)) / (3 + cloud.dimension / 2)
+    usual = np.median(lengths.max(1)) / (3 + cloud.dimension / 2)
+    squared = scale**2 if scale else usual
+    if not usual / 2 <= squared <= 2 * usual:  # the kernel would reach no neighbour, or be cut off
+        bounds = f"from {(usual / 2) ** 0.5:.3g} to {(2 * usual) ** 0.5:.3g}"
+        raise InputError(f"on these points diffusion maps need a width {bounds}, not {scale}")
     kernel = as_matrix(near, np.exp(-lengths / squared))
     kernel = kernel.maximum(kernel.T)
     thin = sparse.diags_array(1 / kernel.sum(1))

@@ -91,7 +91,10 @@ def element_modes(piece: Piece, count: int, operator: str) -> Modes:
         )
     simplices = piece.stars.simplices
     if not len(simplices):
-        raise InputError(f"the points do not fill {d} dimensions: give a lower dimension")
+        raise InputError(
+            f"a piece of {total:,} points does not fill {d} dimensions: remove it (see `pieces`), "
+            "or give a lower dimension"
+        )
     # A point in no simplex, or in a few that hang on nothing, takes the values of the nearest other.
     links = sparse.coo_array(
         (np.ones(simplices.size), (simplices.ravel(), simplices[:, 0].repeat(d + 1))), (total, total)

@@ -46,7 +46,7 @@ class SampledManifold(Geodesics):
         self.first, self.index = distinct(array)
         if len(self.first) < 9:
             raise InputError(f"too few points: {len(self.first)} distinct ones, where even a curve needs 9")
-        self.cloud = Cloud(array[self.first], dimension, neighbours)
+        self.cloud = Cloud(array[self.first], dimension and int(dimension), neighbours and int(neighbours))
 
     @property
     def dimension(self) -> int:

@@ -16,7 +16,9 @@ def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     _, first, index = np.unique(whole, return_index=True, return_inverse=True)
     # Copies that differ by rounding. The bulk sets the scale, so that a stray point cannot.
     extent = np.ptp(np.quantile(points, [0.05, 0.95], axis=0), axis=0).max()
-    pairs = KDTree(points[first], balanced_tree=False).query_pairs(2e-7 * extent, output_type="ndarray")
+    tree = KDTree(points[first], balanced_tree=False)
+    reach = np.median(tree.query(tree.data[:: 1 + tree.n // 400], [min(25, tree.n)])[0])
+    pairs = tree.query_pairs(max(2e-7 * extent, 1e-4 * reach), output_type="ndarray")
     links = sparse.coo_array((np.ones(len(pairs)), pairs.T), (len(first),) * 2)
     groups = connected_components(links, directed=False)[1][index]
     first = np.unique(groups, return_index=True)[1]

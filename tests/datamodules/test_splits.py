@@ -61,7 +61,7 @@ def test_folds_test_each_shape_once():
 
 
 def test_too_few_shapes():
-    with pytest.raises(InputError, match="too few shapes"):
+    with pytest.raises(InputError, match="too few cases"):
         ShapeData.from_shapes(SHAPES[:2], ["a", "b"]).train_dataloader()
 
 

@@ -13,7 +13,8 @@ from helpers import example, write_folder
 from safetensors.torch import load_file
 
 from shapezoo.geometry import read_shape, read_table, write_shape
-from shapezoo.models import list_recipes, load_pretrained
+from shapezoo.models import load_pretrained
+from shapezoo.models.registry import ARCHITECTURES, resolve
 
 COMMAND = [sys.executable, "-m", "shapezoo.scripts"]
 QUICK = ["--trainer.max_epochs=2", "--wandb.mode=disabled", "--trainer.accelerator=cpu"]
@@ -50,8 +51,11 @@ def test_wandb_is_offline_and_has_config_curves_confusion_and_shapes(run):
     assert list(folder.glob("files/media/object3D/*"))
 
 
+SHAPE_RECIPES = [name for name, (network, _) in ARCHITECTURES.items() if resolve(network).family == "shapes"]
+
+
 @pytest.mark.parametrize("target", ["label", "length"])
-@pytest.mark.parametrize("recipe", [name for name in list_recipes() if "." not in name])
+@pytest.mark.parametrize("recipe", SHAPE_RECIPES)
 def test_every_recipe(shapezoo, tmp_path, recipe, target):
     kind, suffix = ("surface", ".ply") if target == "label" else ("graph", ".obj")
     root = write_folder(tmp_path / "data", kind, suffix, 15)
@@ -70,7 +74,7 @@ def test_every_recipe(shapezoo, tmp_path, recipe, target):
     shapezoo("predict", tmp_path / "run", root, "--out", tmp_path / "new")
     table = read_table(tmp_path / "new" / "predictions.csv")
     assert (table.columns[:2], len(table)) == (["file", "prediction"], 15)
-    if "autoencoder" in recipe:
+    if recipe in ("varigrad-autoencoder", "lddmm-net"):
         first, second = (read_shape(path) for path in table.text("prediction")[:2])
         assert torch.equal(first.cells, second.cells)
     elif target == "length":

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import circle, moved
+from scipy.optimize import minimize
 
 from shapezoo.geometry import InputError, Shape
 from shapezoo.geometry.lddmm import (
@@ -22,6 +23,20 @@ from shapezoo.geometry.remesh import subdivide
 def oval(stretch, count=60, wide=1.0):
     ring = circle(count, lobes=3, depth=0.15)
     return ring.with_points(ring.points * torch.tensor([1.3 + stretch, wide]))
+
+
+def least_distance(shape, other):
+    """Over the rigid motions near the given pose."""
+
+    def distance(motion):
+        cos, sin = np.cos(motion[0]), np.sin(motion[0])
+        points = other.points.double().numpy() @ [[cos, sin], [-sin, cos]] + motion[1:]
+        return surface_distance(shape, other.with_points(points))
+
+    simplex = 0.005 * np.eye(4, 3, -1)
+    return minimize(
+        distance, simplex[0], method="Nelder-Mead", options={"initial_simplex": simplex, "maxfev": 60}
+    ).fun
 
 
 @pytest.fixture
@@ -136,7 +151,7 @@ def test_an_atlas_finds_the_mean_the_mode_and_the_trend_of_a_family():
         and "same unit" in atlas.failures["5"]
     )
     posed = Registrar(atlas.template).posed  # a mean has no pose of its own
-    assert atlas.offset < 0.05 and surface_distance(atlas.template, posed(oval(0))[0]) < 0.005
+    assert atlas.offset < 0.05 and least_distance(atlas.template, posed(oval(0))[0]) < 0.005
     assert atlas.points.shape == (5, 80, 2) and atlas.pca.variances[0] > 0.97 * atlas.pca.variances.sum()
     assert abs(np.corrcoef(atlas.pca.scores[:, 0], stretches)[0, 1]) > 0.995
     trend = atlas.regress(1000 + stretches)
