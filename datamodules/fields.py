@@ -180,7 +180,10 @@ class FieldData(CaseData):
         )
 
     def transfers(self, reference: Reference, rows: Sequence[int]) -> Callable[[int], Transfer]:
-        """The reference laid on these cases, by row. Registrations are cached, and all failures are named."""
+        """The reference laid on these cases, by row. Registrations are cached, and all failures are named.
+
+        Ranks do not share this work, since the first one calls it alone for the baselines.
+        """
         cohort = self.cohort
         numbers = {cohort.paths[row]: row for row in rows}
 
@@ -194,7 +197,6 @@ class FieldData(CaseData):
             numbers,
             settings=None if reference.shared else settings,
             description="Registering",
-            shard=True,
         )
         results.check()
         return lambda row: Transfer(
@@ -215,7 +217,6 @@ class FieldData(CaseData):
             if reference.shared
             else ["pulled back", _VERSION, reference.key, asdict(self.cohort.intake)],
             description="Pulling back",
-            shard=True,
         )
         results.check()
         known |= {numbers[path]: arrays for path, arrays in results.values.items()}
