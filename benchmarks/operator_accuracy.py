@@ -21,7 +21,8 @@ from shapezoo.scripts.main import main
 # steps so that it has more processor time than the operator.
 TUNED = {
     "reaction": ["--model.weight_decay=0.1", "--model.steps=2200"],
-    "airfoils": ["--model.sharpness=10", "--model.lr=8e-3", "--model.steps=2000"],
+    "activation": ["--trainer.max_steps=12000"],
+    "airfoils": ["--model.sharpness=10", "--model.lr=8e-3", "--trainer.max_steps=11000"],
 }
 
 

@@ -89,7 +89,10 @@ def rbf_modes(
     some = slice(4 * count + 40)
     found = Modes(values[some], fields @ vectors[:, some], f"{'symmetric ' * symmetric}{kernel} RBF")
     modes = vetted(found, cloud.points, piece.stencils, weights, operator, count, 0.3)
-    if modes is None or (symmetric and np.abs(basis @ basis.sum(0) - 1).max() > 0.1):  # it spans no constant
+    # A basis that cannot represent a constant raises the lowest eigenvalues.
+    blind = symmetric and np.abs(basis @ basis.sum(0) - 1).max() > 0.1
+    blind |= symmetric and operator == "laplace_beltrami" and values[0] > 0.05 * values[1]
+    if modes is None or blind:
         raise InputError(
             f"the {found.method} estimator does not resolve {count} modes on these {total:,} points, "
             "and would give spurious ones: ask for fewer, try another kernel or width, or use local"

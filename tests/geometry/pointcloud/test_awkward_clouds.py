@@ -26,3 +26,9 @@ def test_repeats_that_differ_by_their_rounding():
 def test_a_width_that_diffusion_maps_cannot_use(width):
     with pytest.raises(InputError, match="need a width from"):
         SampledManifold(sphere(600)).spectrum(3, method="diffusion_maps", width=width)
+
+
+def test_symmetric_kernels_are_refused_on_a_strip_that_they_cannot_span():
+    strip = np.random.default_rng(0).random((1000, 2)) * [10, 1]
+    with pytest.raises(InputError, match="spurious"):
+        SampledManifold(strip).spectrum(3, method="symmetric_rbf")
