@@ -1,7 +1,6 @@
 """`shapezoo fit`, `validate` and `test`: LightningCLI's own, around a run folder."""
 
 import logging
-import os
 import sys
 import warnings
 from collections import defaultdict
@@ -25,6 +24,7 @@ from . import training
 from .callbacks import Recorder, StepBar
 from .configs import expanded, module_class
 from .families import family
+from .loopback import keep_ranks_on_loopback
 from .outcome import summary
 from .run_folder import RunFolder
 from .tracking import Tracking, sweep_trial, tracked
@@ -36,7 +36,6 @@ _TRAINER = {
     "devices": 1,
     "log_every_n_steps": 20,
 }
-_LOOPBACK = {"linux": "lo", "darwin": "lo0"}
 _NOISE = (
     "LightningCLI's args parameter", ".*does not have many workers", ".*is smaller than the logging interval",
     ".*sync_dist=True", ".*`ModelCheckpoint` callback", ".*treespec", "You have overridden",
@@ -101,9 +100,8 @@ class ShapeCLI(LightningCLI):
         self.datamodule, self.model = self.options.data, self.options.model
 
     def _run_subcommand(self, subcommand: str) -> None:
-        if self.options.trainer.num_nodes == 1 and sys.platform in _LOOPBACK:
-            # Left alone, gloo listens on the host name's address: open to the network, if it resolves at all.
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", _LOOPBACK[sys.platform])
+        if self.options.trainer.num_nodes == 1:
+            keep_ranks_on_loopback()
         if subcommand == "fit":
             self._fit()
         else:

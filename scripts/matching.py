@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .loopback import keep_ranks_on_loopback
+
 if TYPE_CHECKING:
     from ..geometry.collection import Collection
 
 FORMATS = ["vtp", "vtu", "vtk", "ply", "obj", "off", "stl"]
 _ALIGN = {"rigid": True, "mirror": "mirror", "shift": "shift", "none": False}
 _SETTINGS = ("data", "patches", "sigma", "data_sigma", "stiffness", "iterations")
-_LOOPBACK = {"linux": "lo", "darwin": "lo0"}
 
 
 def add_options(parser: argparse.ArgumentParser, metrics: dict[str, str]) -> None:
@@ -106,8 +107,8 @@ def ranks() -> Iterator[bool]:
 
     import torch.distributed as dist
 
-    if os.environ["WORLD_SIZE"] == os.environ["LOCAL_WORLD_SIZE"] and sys.platform in _LOOPBACK:
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", _LOOPBACK[sys.platform])  # and so closed to the network
+    if os.environ["WORLD_SIZE"] == os.environ["LOCAL_WORLD_SIZE"]:
+        keep_ranks_on_loopback()
     dist.init_process_group("gloo", timeout=timedelta(days=1))  # one rank's share may be far slower
     try:
         yield dist.get_rank() == 0
