@@ -14,6 +14,7 @@ from . import matching, metrics
 from .drawing import BLUE, ORANGE, short, styled
 from .page import Colours, Section, scene, write_page
 from .paths import output_paths
+from .ranks import ranks
 from .register_outputs import summary, upright
 from .results import ResultFolder
 
@@ -40,7 +41,7 @@ def make_atlas(command: str, options: argparse.Namespace) -> None:
     names += [f"{place}/{name}" for place in ("aligned", "fitted") for name in files.values()]
     inputs = [*paths, *([options.template] if given else [])]
     folder = ResultFolder(command, options, [*names, *np.ravel(modes).tolist()], inputs)
-    with matching.ranks() as writes:
+    with ranks() as writes:
         cohort = matching.read_cohort(paths, options)
         if given:
             given = read_shape(

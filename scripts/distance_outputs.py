@@ -13,6 +13,7 @@ from . import matching, metrics
 from .atlas_outputs import failure_section, scatter
 from .drawing import short, styled
 from .page import Section, scene, write_page
+from .ranks import ranks
 from .results import ResultFolder
 
 _MOST_SHAPES = 5_000
@@ -27,7 +28,7 @@ def measure_distances(command: str, options: argparse.Namespace) -> None:
     folder = ResultFolder(
         command, options, ["distances.csv", "scores.csv", "failures.csv", "report.html"], paths
     )
-    with matching.ranks() as writes:
+    with ranks() as writes:
         cohort = matching.read_cohort(paths, options)
         names, found = metrics.function(options.metric, "distances", matching.settings(options))(cohort)
     if not writes:

@@ -1,14 +1,10 @@
-"""What `register`, `atlas` and `distance` share: their options, their cohort, and their ranks."""
+"""What `register`, `atlas` and `distance` share: their options and their cohort."""
 
 import argparse
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from .loopback import keep_ranks_on_loopback
 
 if TYPE_CHECKING:
     from ..geometry.collection import Collection
@@ -95,22 +91,3 @@ def read_cohort(paths: list[Path], options: argparse.Namespace) -> "Collection":
             f"Coordinate tables are read as `{cohort.intake.table}` (--kind overrides it).", file=sys.stderr
         )
     return cohort
-
-
-@contextmanager
-def ranks() -> Iterator[bool]:
-    """Join the other ranks if torchrun started this one, and say whether it is the one that writes."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ:
-        yield True
-        return
-    from datetime import timedelta
-
-    import torch.distributed as dist
-
-    if os.environ["WORLD_SIZE"] == os.environ["LOCAL_WORLD_SIZE"]:
-        keep_ranks_on_loopback()
-    dist.init_process_group("gloo", timeout=timedelta(days=1))  # one rank's share may be far slower
-    try:
-        yield dist.get_rank() == 0
-    finally:
-        dist.destroy_process_group()
