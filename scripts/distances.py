@@ -15,8 +15,8 @@ from ..geometry.cases import Arrays
 from ..geometry.collection import Collection
 from ..geometry.lddmm import Registrar, build_atlas
 from ..geometry.lddmm.resolution import at_resolution
-from ..geometry.lddmm.storage import fingerprint
 from ..geometry.manifolds import Kendall
+from ..geometry.matching.storage import fingerprint
 from ..geometry.measure import sample, typical_radius
 from ..geometry.proximity import surface_distance
 from ..losses import MMDLoss, SinkhornLoss, VarifoldLoss

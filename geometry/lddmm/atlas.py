@@ -13,10 +13,10 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..files.faults import PathLike
+from ..matching import storage
 from ..shape import Shape, as_float
 from ..statistics import TangentPCA, tangent_pca
 from ..statistics.linear import fit_linear
-from . import storage
 from .match import Match
 from .space import LDDMM, Anchored
 

@@ -13,17 +13,18 @@ from torch import Tensor
 from ..cases import Arrays
 from ..collection import Collection, Item
 from ..errors import BadFiles, InputError
+from ..matching.result import TOLERANCE
+from ..matching.storage import digest, fingerprint
 from ..measure import standard_cells
 from ..remesh import remesh
 from ..shape import Shape
 from ..statistics import frechet_mean
 from .atlas import Atlas
 from .data import MOST_RATIO
-from .match import ADVICE, TOLERANCE, Match
+from .match import Match
 from .registration import Registrar
 from .resolution import at_resolution
 from .space import LDDMM, Anchored
-from .storage import digest, fingerprint
 
 _PILOT = 24  # shapes that bring the template near the mean before all are registered
 _USABLE = 3 * TOLERANCE  # a worse fit says nothing of the shape
@@ -144,7 +145,7 @@ def _fault(match: Match) -> str:
     return (
         ""
         if match.error < _USABLE
-        else f"the fit is off by {match.error:.1%} of its size. {ADVICE['misfit']}"
+        else f"the fit is off by {match.error:.1%} of its size. {match.ADVICE['misfit']}"
     )
 
 

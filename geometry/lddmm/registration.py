@@ -12,10 +12,11 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..files.faults import check_limit
+from ..matching.result import TOLERANCE, Status
 from ..shape import Shape, as_float
 from .checks import least_jacobian, misfit, turns_cells_over
 from .data import Marks
-from .match import TOLERANCE, Match, Status
+from .match import Match
 from .rigid import best_pose
 from .scales import control_points, data_width, least_width
 from .solver import Solution, Solver

@@ -1,0 +1,1 @@
+"""Elastic shape analysis: the square-root velocity metric, and second-order Sobolev metrics."""

@@ -1,0 +1,1 @@
+"""What registration needs under any metric: poses, data terms, results, atlases and their files."""
