@@ -14,8 +14,8 @@ from ..geometry import Shape
 from ..geometry.cases import Arrays
 from ..geometry.collection import Collection
 from ..geometry.lddmm import Registrar, build_atlas
-from ..geometry.lddmm.resolution import at_resolution
 from ..geometry.manifolds import Kendall
+from ..geometry.matching.resolution import at_resolution
 from ..geometry.matching.storage import fingerprint
 from ..geometry.measure import sample, typical_radius
 from ..geometry.proximity import surface_distance

@@ -18,7 +18,7 @@ from scipy.spatial import KDTree
 
 from ..geometry import Shape
 from ..geometry.files.faults import writing
-from ..geometry.lddmm.resolution import at_resolution
+from ..geometry.matching.resolution import at_resolution
 from ..geometry.measure import sample
 from .drawing import BLUE, ORANGE, png, short
 

@@ -1,6 +1,7 @@
 """Large deformation diffeomorphic metric mapping: flows, registration, and the space of shapes under them."""
 
-from .atlas import Atlas, Trend
+from ..matching.atlas import Trend
+from .atlas import Atlas
 from .cohorts import build_atlas, pair_distances
 from .flow import Flow
 from .match import Match

@@ -12,12 +12,13 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..files.faults import check_limit
+from ..matching.data import Marks
+from ..matching.misfit import misfit
 from ..matching.result import TOLERANCE, Status
+from ..matching.rigid import best_pose
 from ..shape import Shape, as_float
-from .checks import least_jacobian, misfit, turns_cells_over
-from .data import Marks
+from .checks import least_jacobian, turns_cells_over
 from .match import Match
-from .rigid import best_pose
 from .scales import control_points, data_width, least_width
 from .solver import Solution, Solver
 

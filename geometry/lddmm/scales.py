@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..matching.data import Marks
+from ..matching.resolution import neighbour_gap, spread
 from ..measure import sample
 from ..shape import Shape
-from .data import Marks
-from .resolution import neighbour_gap, spread
 
 _WIDTH = 0.28  # of the deformation's kernel
 _GAP = 0.55  # between control points, in widths. Closer ones make Hamilton's equations stiff

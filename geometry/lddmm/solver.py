@@ -10,9 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .data import Marks, Term, landmark_term, squared_norm, varifold_term
+from ..matching.data import Marks, Term, landmark_term, squared_norm, varifold_term
+from ..matching.lbfgs import minimise
 from .flow import Flow
-from .lbfgs import minimise
 from .shooting import gram, shoot
 
 _MOST_STEPS = 48

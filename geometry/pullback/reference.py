@@ -10,10 +10,10 @@ import torch
 
 from ..errors import InputError
 from ..lddmm import Registrar
-from ..lddmm.data import Marks
-from ..lddmm.resolution import spread
-from ..lddmm.rigid import best_pose
 from ..locate import nearest
+from ..matching.data import Marks
+from ..matching.resolution import spread
+from ..matching.rigid import best_pose
 from ..simplices import point_volumes, volumes
 from .domain import Domain
 from .outlines import match_outlines

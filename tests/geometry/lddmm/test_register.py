@@ -9,7 +9,7 @@ from helpers import circle, flipped, lumpy, moved, renumbered, rotation, sphere
 from shapezoo.geometry import InputError, Shape, read_shape
 from shapezoo.geometry.lddmm import Flow, Match, Registrar, register
 from shapezoo.geometry.lddmm.checks import least_jacobian
-from shapezoo.geometry.lddmm.resolution import at_resolution
+from shapezoo.geometry.matching.resolution import at_resolution
 from shapezoo.geometry.measure import sample
 from shapezoo.geometry.proximity import distances_to, surface_distance
 from shapezoo.geometry.remesh import subdivide
