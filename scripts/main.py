@@ -1,6 +1,7 @@
 """The `shapezoo` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
+import io
 import os
 import sys
 from importlib import import_module
@@ -34,10 +35,15 @@ def main(argv: list[str] | None = None) -> int:
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary, add_help=False)
     command = parser.parse_args(argv[:1]).command
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be outside the encoding
     try:
         import_module(f".{COMMANDS[command][0]}", __package__).run(command, argv[1:])
     except KeyboardInterrupt:
         return 130
+    except MemoryError:
+        print(f"shapezoo {command}: there is not enough memory", file=sys.stderr)
+        return 1
     except BrokenPipeError:  # as in `shapezoo predict … | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
