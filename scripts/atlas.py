@@ -28,7 +28,7 @@ def run(command: str, argv: list[str]) -> None:
         help="the most times that the template moves; 0 keeps it (default: 5)",
     )
     add("--format", choices=matching.FORMATS, help="of the shapes that are written (default: vtp, or vtu)")
-    options = parser.parse_intermixed_args(argv)
+    options = matching.parse(parser, argv)
     if options.rounds < 0:
         parser.error("--rounds cannot be negative")
     from .atlas_outputs import make_atlas

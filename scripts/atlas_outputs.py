@@ -9,13 +9,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..geometry import BadFiles, Shape, read_shape
-from ..geometry.lddmm import Atlas
+from ..geometry.files import check_format
+from ..geometry.matching.atlas import BaseAtlas
 from . import matching, metrics
 from .drawing import BLUE, ORANGE, short, styled
 from .page import Colours, Section, scene, write_page
 from .paths import output_paths
 from .ranks import ranks
-from .register_outputs import summary, upright
+from .register_outputs import upright
 from .results import ResultFolder
 
 _MODES, _DEVIATIONS = 3, np.linspace(-2, 2, 9).tolist()
@@ -47,8 +48,9 @@ def make_atlas(command: str, options: argparse.Namespace) -> None:
             given = read_shape(
                 options.template, kind=cohort.intake.table, label=options.label, dim=cohort.intake.dim
             )
+        check_format(suffix, given or cohort.shape(cohort.typical()[0]))
         build = metrics.function(options.metric, "atlas", matching.settings(options))
-        atlas: Atlas = build(cohort, given, vertices=options.vertices, rounds=options.rounds)
+        atlas: BaseAtlas[Any] = build(cohort, given, vertices=options.vertices, rounds=options.rounds)
     if not writes:
         return
     failures = {name: matching.as_flags(cause) for name, cause in atlas.failures.items()}
@@ -65,9 +67,9 @@ def make_atlas(command: str, options: argparse.Namespace) -> None:
         ):
             file, shape = files[str(cohort.items[name])], template.with_points(points)
             folder.shape(f"aligned/{file}", shape, displacement=points - template.points)
-            folder.shape(f"fitted/{file}", upright(match, match.deform(shape, 0.0)))
+            folder.shape(f"fitted/{file}", upright(match, match.posed(shape)))
             pcs = {f"pc{k + 1}": score for k, score in enumerate(scores[:_MOST_SCORES].numpy())}
-            rows.append({"file": name} | summary(match) | pcs)
+            rows.append({"file": name} | match.summary() | pcs)
         folder.table("scores.csv", rows)
         for own, swing in zip(modes, swings, strict=False):
             for name, shape in zip(own, swing.values(), strict=True):
@@ -88,13 +90,13 @@ def make_atlas(command: str, options: argparse.Namespace) -> None:
         raise BadFiles(failures)
 
 
-def doubts(atlas: Atlas) -> list[str]:
+def doubts(atlas: BaseAtlas[Any]) -> list[str]:
     """What anyone who draws conclusions from the atlas should know."""
     count, notes = len(atlas.names), []
     if loose := [name for name, match in atlas.matches.items() if not match.converged]:
         notes.append(
             f"{len(loose)} of {count} fits have not converged, such as that of {loose[0]}, so detail is "
-            "missing from them. A smaller --sigma follows finer detail."
+            f"missing from them. {matching.as_flags(atlas.matches[loose[0]].advice)}"
         )
     mirrored = [name for name, match in atlas.matches.items() if match.mirrored]
     return notes + mirror_note(mirrored, count, atlas.settings)
@@ -124,15 +126,14 @@ def scatter(axes: Any, points: np.ndarray, names: list[str], labelled: Any, **st
 
 
 def _sections(
-    atlas: Atlas, spread: np.ndarray, swings: list[dict[str, Shape]], shares: np.ndarray
+    atlas: BaseAtlas[Any], spread: np.ndarray, swings: list[dict[str, Shape]], shares: np.ndarray
 ) -> list[Section]:
     matches, template = atlas.matches, atlas.template
     errors = [match.error for match in matches.values()]
     text = (
-        f"The template has {len(template.points):,} vertices and {len(atlas.mean.control)} control points, "
-        f"and sigma is {atlas.space.sigma:.3g}. Its fits leave a mean gap of {np.mean(errors):.2%} of the "
-        f"diameter, and {max(errors):.2%} at worst. It lies {atlas.offset:.0%} of the cohort's spread from "
-        "the exact mean."
+        f"The metric is {atlas.metric}. The template has {len(template.points):,} vertices. Its fits leave a "
+        f"mean gap of {np.mean(errors):.2%} of the diameter, and {max(errors):.2%} at worst. It lies "
+        f"{atlas.offset:.0%} of the cohort's spread from the exact mean."
     )
     sections = [
         Section("The mean shape", text, scene=scene({"": template}, Colours("spread of the cohort", spread)))
@@ -164,5 +165,5 @@ def _sections(
     worst = sorted(matches, key=lambda name: -matches[name].error)[:5]
     return [
         *sections,
-        Section("The loosest fits", rows=[{"file": name} | summary(matches[name]) for name in worst]),
+        Section("The loosest fits", rows=[{"file": name} | matches[name].summary() for name in worst]),
     ]

@@ -1,6 +1,7 @@
 """The work of `shapezoo distance`, and the folder that it writes."""
 
 import argparse
+import math
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,7 +17,7 @@ from .page import Section, scene, write_page
 from .ranks import ranks
 from .results import ResultFolder
 
-_MOST_SHAPES = 5_000
+_MOST_SHAPES, _MOST_SEARCHED = 5_000, 100_000
 
 
 def measure_distances(command: str, options: argparse.Namespace) -> None:
@@ -67,6 +68,43 @@ def measure_distances(command: str, options: argparse.Namespace) -> None:
         sections += _medoids(cohort, names, clusters) if clusters else []
         sections += failure_section(folder, failures)
         write_page(folder.path("report.html"), f"Distances between {len(names)} shapes", sections, warnings)
+    if failures:
+        raise BadFiles(failures)
+
+
+def find_neighbours(command: str, options: argparse.Namespace) -> None:
+    paths, count, metric = matching.cohort_paths(options), options.neighbours, metrics.METRICS[options.metric]
+    check_limit(len(paths), _MOST_SEARCHED if metric.neighbours else _MOST_SHAPES, "shapes for one search")
+    if not 1 <= count < len(paths):
+        raise InputError(f"--neighbours must be at least 1, and less than the {len(paths)} shapes")
+    folder = ResultFolder(command, options, ["neighbours.csv", "failures.csv", "report.html"], paths)
+    with ranks() as writes:
+        cohort, settings = matching.read_cohort(paths, options), matching.settings(options)
+        if metric.neighbours:
+            names, nearest, gaps = metrics.function(options.metric, "neighbours", settings)(cohort, count)
+        else:
+            names, matrix = metrics.function(options.metric, "distances", settings)(cohort)
+            others = matrix.nan_to_num(math.inf).fill_diagonal_(math.inf)
+            gaps, nearest = others.topk(min(count, len(names)), largest=False)
+    if not writes:
+        return
+    rows = [
+        {"file": name, "rank": rank + 1, "neighbour": names[other], "distance": gap}
+        for name, own, far in zip(names, nearest.tolist(), gaps.tolist(), strict=True)
+        for rank, (other, gap) in enumerate(zip(own, far, strict=True))
+        if gap < math.inf
+    ]
+    failures = {name: matching.as_flags(cause) for name, cause in cohort.failures.items()}
+    first = sorted((row for row in rows if row["rank"] == 1), key=lambda row: row["distance"])
+    with folder, styled():
+        folder.table("neighbours.csv", rows)
+        sections = [
+            Section("", f"The metric is {options.metric}: {metric.summary}."),
+            Section("The closest", "Copies of one specimen would show here.", first[:10]),
+            Section("The most isolated", "Faulty shapes would show here.", first[:-11:-1]),
+            *failure_section(folder, failures),
+        ]
+        write_page(folder.path("report.html"), f"Neighbours of {len(names)} shapes", sections, cohort.notes)
     if failures:
         raise BadFiles(failures)
 

@@ -1,17 +1,31 @@
 """What `register`, `atlas` and `distance` share: their options and their cohort."""
 
 import argparse
+import math
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from .metrics import METRICS
 
 if TYPE_CHECKING:
     from ..geometry.collection import Collection
 
 FORMATS = ["vtp", "vtu", "vtk", "ply", "obj", "off", "stl"]
 _ALIGN = {"rigid": True, "mirror": "mirror", "shift": "shift", "none": False}
-_SETTINGS = ("data", "patches", "sigma", "data_sigma", "stiffness", "iterations")
+_SETTINGS = (
+    "data",
+    "patches",
+    "sigma",
+    "data_sigma",
+    "stiffness",
+    "iterations",
+    "weights",
+    "resolution",
+    "directed",
+)
 
 
 def add_options(parser: argparse.ArgumentParser, metrics: dict[str, str]) -> None:
@@ -36,7 +50,7 @@ def add_options(parser: argparse.ArgumentParser, metrics: dict[str, str]) -> Non
         "--align",
         choices=_ALIGN,
         default="rigid",
-        help="the motion that comes first; size is always kept (default: rigid)",
+        help="the motion that comes first (default: rigid)",
     )
     add(
         "--data",
@@ -44,22 +58,49 @@ def add_options(parser: argparse.ArgumentParser, metrics: dict[str, str]) -> Non
         help="compare cells (default), points, or points by number",
     )
     add("--patches", metavar="FIELD", help="a cell field whose labels are matched to their like")
-    add("--sigma", type=float, help="the kernel's width, in the shapes' unit (default: from their radius)")
-    add("--data-sigma", type=float, help="the finest detail that is compared, in the shapes' unit")
-    add("--stiffness", type=float, help="more gives a smoother map and a looser fit (default: 1)")
+    add("--sigma", type=positive, help="the kernel's width, in the shapes' unit (default: from their radius)")
+    add("--data-sigma", type=positive, help="the finest detail that is compared, in the shapes' unit")
+    add("--stiffness", type=positive, help="more gives a smoother map and a looser fit (default: 1)")
     add("--iterations", type=int, help="the most for each level of detail (default: 300)")
+    add(
+        "--weights", type=float, nargs=3, metavar=("A0", "A1", "A2"), help="sobolev: (default: from the size)"
+    )
+    add("--resolution", type=int, help="srv: the edges that a curve is sampled with")
+    add(
+        "--directed",
+        action="store_true",
+        default=None,
+        help="srv: keep the direction of drawing, as for tracks",
+    )
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(text)
+    return float(text)
+
+
+def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    """An option that the metric would ignore is refused."""
+    options = parser.parse_intermixed_args(argv)
+    for name in (*_SETTINGS, "landmarks", "carry"):
+        if getattr(options, name, None) not in (None, []) and name not in METRICS[options.metric].options:
+            users = [metric for metric, entry in METRICS.items() if name in entry.options]
+            parser.error(f"{as_flags(f'`{name}`')} is not for {options.metric}, but for {', '.join(users)}")
+    return options
 
 
 def settings(options: argparse.Namespace) -> dict[str, Any]:
-    """Those of `Registrar`."""
+    """Those of the metric."""
     given = {name: getattr(options, name) for name in _SETTINGS if getattr(options, name) is not None}
     return given | {"align": _ALIGN[options.align]}
 
 
 def as_flags(advice: str) -> str:
-    for name in _SETTINGS:
+    for name in (*_SETTINGS, "landmarks", "carry"):
         advice = advice.replace(f"`{name}`", f"--{name.replace('_', '-')}")
-    return advice.replace('data="cloud"', "--data cloud").replace('align="mirror"', "--align mirror")
+    advice = advice.replace("closed=True or closed=False", "--kind closed or --kind open")
+    return re.sub(r'\b(data|align)="(\w+)"', r"--\1 \2", advice)
 
 
 def cohort_paths(options: argparse.Namespace) -> list[Path]:
@@ -77,7 +118,8 @@ def cohort_paths(options: argparse.Namespace) -> list[Path]:
 
 def table_kind(options: argparse.Namespace) -> Any:
     """What coordinate tables hold, or None if that is to be guessed."""
-    return options.kind or ("cloud" if options.data in ("landmarks", "cloud") else None)
+    points = options.data in ("landmarks", "cloud") and options.metric != "sobolev"  # which needs cells
+    return options.kind or ("cloud" if points else None)
 
 
 def read_cohort(paths: list[Path], options: argparse.Namespace) -> "Collection":

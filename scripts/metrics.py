@@ -1,4 +1,4 @@
-"""The metrics that `--metric` names. Each function takes the settings of `Registrar` as keywords."""
+"""The metrics that `--metric` names. Each function takes `align` and the metric's `options` as keywords."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,30 +11,60 @@ class Metric(NamedTuple):
 
     Attributes:
         summary: Its line of help.
+        options: Those that it uses. Any other is refused.
         distances: From a `Collection` to the names that are left and their N×N distances.
-        register: From two shapes to a `Match`, if it has geodesics.
-        atlas: From a `Collection` and a template or None to an `Atlas`, likewise.
+        register: From two shapes to a `Registration`, if it has geodesics.
+        atlas: From a `Collection` and a template or None to a `BaseAtlas`, likewise.
+        neighbours: From a `Collection` and K to the names, and the N×K numbers and distances of the nearest,
+            if that costs less than the matrix.
     """
 
     summary: str
+    options: tuple[str, ...]
     distances: str
     register: str | None = None
     atlas: str | None = None
+    neighbours: str | None = None
 
 
+_POSE, _FIT = ("data", "patches"), ("data_sigma", "stiffness", "iterations")
+_LDDMM = (*_POSE, *_FIT, "sigma", "landmarks", "carry")
 METRICS = {
-    "tangent": Metric("LDDMM through an atlas, with one registration a shape", "scripts.distances:tangent"),
+    "tangent": Metric(
+        "LDDMM through an atlas, with one registration a shape", _LDDMM, "scripts.distances:tangent"
+    ),
     "lddmm": Metric(
         "the length of the diffeomorphic geodesic",
+        _LDDMM,
         "geometry.lddmm:pair_distances",
         "geometry.lddmm:register",
         "geometry.lddmm:build_atlas",
     ),
-    "varifold": Metric("the Binet varifold distance, for any topology", "scripts.distances:varifold"),
-    "surface": Metric("the mean distance from one shape to the other", "scripts.distances:surface"),
-    "mmd": Metric("the maximum mean discrepancy", "scripts.distances:mmd"),
-    "sinkhorn": Metric("about the Wasserstein distance", "scripts.distances:sinkhorn"),
-    "procrustes": Metric("Kendall's angle between points that correspond", "scripts.distances:procrustes"),
+    "srv": Metric(
+        "the square-root velocity angle between curves, in radians and blind to size",
+        ("resolution", "directed"),
+        "scripts.elastic:srv_matrix",
+        "scripts.elastic:srv_register",
+        "scripts.elastic:srv_atlas",
+        "scripts.neighbours:srv_neighbours",
+    ),
+    "srv-net": Metric("a network's estimate of srv, for outlines", (), "scripts.neighbours:srv_net"),
+    "sobolev": Metric(
+        "the length of the geodesic under a second-order Sobolev metric",
+        ("data", "weights", *_FIT),
+        "scripts.elastic:sobolev_matrix",
+        "scripts.elastic:sobolev_register",
+        "scripts.elastic:sobolev_atlas",
+    ),
+    "varifold": Metric(
+        "the Binet varifold distance, for any topology", (*_POSE, "sigma"), "scripts.distances:varifold"
+    ),
+    "surface": Metric("the mean distance from one shape to the other", _POSE, "scripts.distances:surface"),
+    "mmd": Metric("the maximum mean discrepancy", (*_POSE, "sigma"), "scripts.distances:mmd"),
+    "sinkhorn": Metric("about the Wasserstein distance", (*_POSE, "sigma"), "scripts.distances:sinkhorn"),
+    "procrustes": Metric(
+        "Kendall's angle between points that correspond", ("data",), "scripts.distances:procrustes"
+    ),
 }
 
 

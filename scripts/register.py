@@ -30,7 +30,7 @@ def run(command: str, argv: list[str]) -> None:
     add("--frames", type=int, default=11, help="the number of shapes along the path (default: 11)")
     add("--until", type=float, default=1.0, help="where the path ends; past 1 it extrapolates (default: 1)")
     add("--format", choices=matching.FORMATS, help="of the shapes that are written (default: vtp, or vtu)")
-    options = parser.parse_intermixed_args(argv)
+    options = matching.parse(parser, argv)
     if not (2 <= options.frames <= 999 and 0 < abs(options.until) <= 10):
         parser.error("--frames must be from 2 to 999, and --until from -10 to 10 and not 0")
     from .register_outputs import register_files

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import numpy as np
 from rich.console import Console
+from torch import Tensor
 
 from ..geometry import InputError, Shape, read_shape
-from ..geometry.files import is_coordinate_table
+from ..geometry.atoms import atoms
+from ..geometry.files import check_format, is_coordinate_table
 from ..geometry.intake import form
 from ..geometry.lddmm import Match
 from ..geometry.lddmm.checks import turns_cells_over
+from ..geometry.matching.result import Registration
 from ..geometry.proximity import distances_to
 from . import matching, metrics
 from .landmarks import read_landmarks
@@ -19,10 +22,8 @@ from .page import Colours, Section, scene, write_page
 from .paths import output_paths
 from .results import ResultFolder
 
-_MEANING = (
-    "The distance is the length of the geodesic, in the shapes' unit. The error is the mean gap that is "
-    "left, over the target's diameter. A positive least Jacobian means that space is not folded."
-)
+_ERROR = "The error is the mean gap that is left, over the target's diameter."
+_JACOBIAN = " A positive least Jacobian means that space is not folded."
 
 
 def register_files(command: str, options: argparse.Namespace) -> None:
@@ -32,6 +33,8 @@ def register_files(command: str, options: argparse.Namespace) -> None:
     carried = [read_shape(path, label=options.label, dim=source.dim) for path in options.carry]
     solid = any(shape.kind == "domain" and shape.dim == 3 for shape in (source, target, *carried))
     suffix = options.format or ("vtu" if solid else "vtp")
+    for shape in (source, target, *carried):
+        check_format(suffix, shape)
     path = [f"path/{k:03}.{suffix}" for k in range(options.frames)]
     moved = (
         [p.as_posix() for p in output_paths(options.carry, Path("carried"), suffix).values()]
@@ -43,27 +46,31 @@ def register_files(command: str, options: argparse.Namespace) -> None:
     inputs = [options.source, options.target, *(options.landmarks or ()), *options.carry]
     folder = ResultFolder(command, options, names, inputs)
 
-    register = metrics.function(options.metric, "register", matching.settings(options))
+    settings = matching.settings(options) | ({"landmarks": tuple(landmarks)} if landmarks else {})
     try:
         with Console(stderr=True).status("Registering (the first run compiles for half a minute)"):
-            match: Match = register(source, target, landmarks=tuple(landmarks) or None)
+            match = metrics.function(options.metric, "register", settings)(source, target)
     except InputError as error:
         raise InputError(matching.as_flags(str(error))) from None
     times = np.linspace(0, options.until, options.frames).tolist()
-    frames = {f"{time:.6g}": match.deform(source, time) for time in times}
-    start, end = match.deform(source, 0.0), match.warped
+    frames = {f"{time:.6g}": match.posed(match.moved(time)) for time in times}
+    start, end = match.posed(match.source), match.warped
     gaps = distances_to(target, end.points.double().numpy())
-    row = {"source": options.source, "target": options.target} | summary(match) | {"sigma": match.sigma}
+    row = {"source": options.source, "target": options.target} | match.summary()
+    if isinstance(match, Match):
+        row["sigma"] = match.sigma
+        field, measure, ratios = "jacobian", "volumes", match.flow.jacobian(source.points).det()
+    else:
+        field, measure = "stretch", "lengths" if source.kind == "curve" else "areas"
+        ratios = _stretch(start, end)
     advice = matching.as_flags(match.advice)
     notes += [advice] if advice else []
     torn = [str(p) for p, s in zip(options.carry, carried, strict=True) if turns_cells_over(match.flow, s)]
     notes += [f"Cells of {name} are turned inside out: mesh it finer, or raise --sigma." for name in torn]
     with folder:
         match.save(folder.path("match.safetensors"))
-        volumes = match.flow.jacobian(source.points).det()
-        folder.shape(
-            warped, upright(match, end), displacement=end.points - start.points, jacobian=volumes, gap=gaps
-        )
+        fields = {"displacement": end.points - start.points, field: ratios, "gap": gaps}
+        folder.shape(warped, upright(match, end), **fields)
         folder.shape(aligned, upright(match, match.aligned(target)))
         for name, shape in zip(path, frames.values(), strict=True):
             folder.shape(name, upright(match, shape), displacement=shape.points - start.points)
@@ -71,15 +78,16 @@ def register_files(command: str, options: argparse.Namespace) -> None:
             folder.shape(name, upright(match, match.deform(shape)))
         folder.table("summary.csv", [row | {"advice": advice}])
         shown = dict(list(frames.items())[:: 1 + (len(frames) - 1) // 21])
-        ratios = Colours("log₂ of the ratio of volumes", volumes.clamp(min=1e-6).log2().numpy())
+        colours = Colours(f"log₂ of the ratio of {measure}", ratios.clamp(min=1e-6).log2().numpy())
+        meaning = f"The distance is {metrics.METRICS[options.metric].summary}. {_ERROR}"
         sections = [
-            Section("", _MEANING, [{key: row[key] for key in list(row)[2:]}]),
+            Section("", meaning + _JACOBIAN * (field == "jacobian"), [{k: row[k] for k in list(row)[2:]}]),
             Section(
                 "The deformation",
                 "The source, in blue, moves onto the target.",
                 scene=scene(shown, ghost=target),
             ),
-            Section("Where space grows and shrinks", scene=scene({"": end}, ratios)),
+            Section("Where it grows and shrinks", scene=scene({"": end}, colours)),
         ]
         if source.kind != "domain":
             sections.append(
@@ -94,7 +102,7 @@ def register_files(command: str, options: argparse.Namespace) -> None:
         raise InputError(f"the map turns over cells of {', '.join(torn)}")
 
 
-def upright(match: Match, shape: Shape) -> Shape:
+def upright(match: Registration, shape: Shape) -> Shape:
     """With its faces outwards and its volumes positive again, if the match has reflected it."""
     if match.rotation.det() > 0 or shape.cells is None or shape.kind == "curve":
         return shape
@@ -102,10 +110,14 @@ def upright(match: Match, shape: Shape) -> Shape:
     return Shape(shape.points, cells, shape.weights, shape.point_fields, shape.cell_fields)
 
 
-def summary(match: Match) -> dict[str, object]:
-    return {
-        name: getattr(match, name) for name in ("status", "distance", "error", "min_jacobian", "mirrored")
-    }
+def _stretch(start: Shape, end: Shape) -> Tensor:
+    """At each vertex, the ratio of the lengths or areas of the cells around it."""
+    assert start.cells is not None
+    cells, around = start.cells, []
+    for points in (start.points.double(), end.points.double()):
+        sizes = atoms(points[cells])[1].norm(dim=1).repeat_interleave(cells.shape[1])
+        around.append(cells.flatten().bincount(sizes, len(points)))
+    return (around[1] / around[0]).nan_to_num(1.0, 1.0)
 
 
 def _pair(options: argparse.Namespace) -> list[Shape]:

@@ -1,6 +1,7 @@
 """The work of `shapezoo stats`, and the folder that it writes."""
 
 import argparse
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,7 +9,10 @@ from matplotlib.figure import Figure
 
 from ..geometry import InputError, Shape
 from ..geometry.atoms import atoms
+from ..geometry.elastic.cohorts import ElasticAtlas
 from ..geometry.lddmm import Atlas
+from ..geometry.matching.atlas import BaseAtlas
+from ..geometry.matching.storage import stored_as
 from ..geometry.statistics.linear import fit_linear, permutation_test
 from ..geometry.topology import outward
 from .atlas_outputs import doubts
@@ -22,7 +26,8 @@ _FRAMES = 9
 
 def analyse(command: str, options: argparse.Namespace) -> None:
     file = options.atlas / "atlas.safetensors" if options.atlas.is_dir() else options.atlas
-    atlas = Atlas.load(file)
+    kind: Any = ElasticAtlas if stored_as(file) == ElasticAtlas.STORED_AS else Atlas
+    atlas: BaseAtlas[Any] = kind.load(file)
     study = read_study(options, atlas.names, list(atlas.failures))
     tested, template = study.tested, atlas.template
     levels = _levels(tested)
@@ -36,16 +41,16 @@ def analyse(command: str, options: argparse.Namespace) -> None:
     x, rows = tested.columns, study.rows
     model = np.hstack([x[:, :0], *(covariate.columns for covariate in study.adjusted)]), study.subjects
     chance = options.permutations, options.seed
-    scores, momenta = atlas.pca.scores[rows].double().numpy(), atlas.momenta[rows].double().numpy()
+    scores, tangents = atlas.pca.scores[rows].double().numpy(), atlas.vectors[rows].double().numpy()
     moves, normals = (atlas.points[rows] - template.points).double().numpy(), _normals(template)
     whole = permutation_test(x, scores, *model, *chance)
     # Where a vertex slides along a curve or a surface is the kernel's choice, and not the data's.
     local = permutation_test(
         x, moves if normals is None else (moves * normals).sum(2, keepdims=True), *model, *chance
     )
-    velocities, effects = (fit_linear(x, values, *model).effects for values in (momenta, moves))
+    velocities, effects = (fit_linear(x, values, *model).effects for values in (tangents, moves))
     fitted = {
-        level: atlas.shape(torch.from_numpy(momenta.mean(0) + np.tensordot(at - x.mean(0), velocities, 1)))
+        level: atlas.shape(torch.from_numpy(tangents.mean(0) + np.tensordot(at - x.mean(0), velocities, 1)))
         for level, at in levels.items()
     }
     significant, groups = local.p_corrected <= options.alpha, tested.groups

@@ -21,6 +21,11 @@ class ElasticAtlas(BaseAtlas[ElasticMatch]):
     def space(self) -> ElasticSpace:
         return self._first.space
 
+    @property
+    def metric(self) -> str:
+        numbers = [f"{name} {v:.3g}" for name, v in self.settings.items() if type(v) in (int, float)]
+        return f"{type(self.space).__name__} ({', '.join(numbers)})"
+
 
 def elastic_atlas(
     space: ElasticSpace,

@@ -18,6 +18,10 @@ class Atlas(BaseAtlas[Match]):
         return LDDMM(self._first.sigma, **self.settings)
 
     @property
+    def metric(self) -> str:
+        return f"LDDMM with sigma {self._first.sigma:.3g} on {len(self._first.control)} control points"
+
+    @property
     def mean(self) -> Anchored:
         return Anchored(self.template, self._first.control)
 

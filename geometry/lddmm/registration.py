@@ -15,7 +15,7 @@ from ..files.faults import check_limit
 from ..matching.data import Marks
 from ..matching.misfit import misfit
 from ..matching.result import TOLERANCE, Status
-from ..matching.rigid import best_pose
+from ..matching.settings import Align, allowed_pose, check_settings
 from ..shape import Shape, as_float
 from .checks import least_jacobian, turns_cells_over
 from .match import Match
@@ -24,7 +24,6 @@ from .solver import Solution, Solver
 
 Array = Tensor | ArrayLike
 Data = Literal["varifold", "cloud", "landmarks"]
-Align = bool | Literal["shift", "mirror"]
 
 _MOST_CONTROL = 4_000  # the preconditioners are dense matrices
 
@@ -89,17 +88,7 @@ class Registrar:
     ) -> None:
         if data not in get_args(Data):
             raise InputError(f"data must be one of {', '.join(get_args(Data))}, not {data!r}")
-        if align not in (True, False, "shift", "mirror"):
-            raise InputError(f'align must be True, False, "shift" or "mirror", not {align!r}')
-        positive = {
-            "sigma": sigma,
-            "data_sigma": data_sigma,
-            "stiffness": stiffness,
-            "iterations": iterations,
-        }
-        for name, value in positive.items():
-            if value is not None and not 0 < value < math.inf:
-                raise InputError(f"{name} must be positive and finite, not {value}")
+        check_settings(align, sigma=sigma, data_sigma=data_sigma, stiffness=stiffness, iterations=iterations)
         self.source = _shape(source)
         self.data, self.patches, self.align = data, patches, align
         self.stiffness, self.iterations = stiffness, iterations
@@ -148,7 +137,7 @@ class Registrar:
     ) -> Match:
         """`landmarks` are the target's. `momenta` is a warm start, dropped if it is worse than none."""
         source, seen, solver = self._marks, self._see(_shape(target), landmarks), self._solver
-        rotation, centre, mirrored = self._pose(seen)
+        rotation, centre, mirrored = allowed_pose(source, seen, self.align)
         goal = seen.mapped(lambda x: (x * seen.radius + (seen.centre - centre)) @ rotation.T / source.radius)
         start = None if momenta is None else self._points(momenta, "momenta") / source.radius
         if start is not None and len(start) != len(self.control):
@@ -177,7 +166,7 @@ class Registrar:
     @torch.inference_mode(False)
     def posed(self, target: Shape, *, landmarks: Array | None = None) -> tuple[Shape, bool]:
         """The target in the source's frame, by the rigid alignment alone, and whether it is mirrored."""
-        rotation, centre, mirrored = self._pose(self._see(target, landmarks))
+        rotation, centre, mirrored = allowed_pose(self._marks, self._see(target, landmarks), self.align)
         points = (target.points.cpu().double() - centre) @ rotation.T + self._marks.centre
         return target.with_points(points.to(target.points)), mirrored
 
@@ -194,18 +183,6 @@ class Registrar:
         if points.shape[1:] != (self.source.dim,) or not (len(points) and points.isfinite().all()):
             raise InputError(f"{name} must be C×{self.source.dim} and finite, not {tuple(points.shape)}")
         return points
-
-    def _pose(self, target: Marks) -> tuple[Tensor, Tensor, bool]:
-        """The rotation, where the source's centre goes, and whether the target is mirrored."""
-        source = self._marks
-        target.check_matches(source)
-        if self.align in (False, "shift"):
-            if not self.align and (gap := (target.centre - source.centre).norm() / source.radius) > 20:
-                raise InputError(f"the target lies {gap:.3g} radii from the source: let them be aligned")
-            return torch.eye(self.source.dim).double(), (target if self.align else source).centre, False
-        rotation, reflection = best_pose(source, target)
-        turn = reflection if self.align == "mirror" and reflection is not None else rotation
-        return turn, target.centre, reflection is not None
 
 
 def _shape(shape: Shape | Array) -> Shape:

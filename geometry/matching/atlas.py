@@ -64,6 +64,11 @@ class BaseAtlas(Generic[R]):
         raise NotImplementedError
 
     @property
+    def metric(self) -> str:
+        """In words."""
+        raise NotImplementedError
+
+    @property
     def mean(self) -> Any:
         """The template, as a point of `space`."""
         return self.template

@@ -41,8 +41,8 @@ def load(path: PathLike, what: str, build: Callable[[Shape, Tensors, dict[str, A
 
     with reading(path) as file, decoding(f"a shapezoo {what}"), safe_open(file, "pt") as stored:
         header = stored.metadata() or {}
-        if header.get("shapezoo") != what:
-            raise InputError(f"it is not a shapezoo {what}")
+        if (found := header.get("shapezoo")) != what:
+            raise InputError(f"it is not a shapezoo {what}" + f": it is a stored {found}" * bool(found))
         if (version := header["format_version"]) != str(FORMAT):
             raise InputError(f"it has format version {version}, and this shapezoo reads {FORMAT}: upgrade it")
         tensors = {name: stored.get_tensor(name).clone() for name in stored.keys()}  # noqa: SIM118 (no dict)
@@ -54,6 +54,14 @@ def load(path: PathLike, what: str, build: Callable[[Shape, Tensors, dict[str, A
         )
         shape = Shape(tensors["points"], tensors.get("cells"), tensors.get("weights"), *fields)
         return build(shape, tensors, json.loads(header["values"]))
+
+
+def stored_as(path: PathLike) -> str | None:
+    """What a file says that it holds."""
+    from safetensors import safe_open
+
+    with reading(path) as file, decoding("a shapezoo result"), safe_open(file, "pt") as stored:
+        return (stored.metadata() or {}).get("shapezoo")
 
 
 def digest(tensors: Tensors, text: str = "") -> str:
