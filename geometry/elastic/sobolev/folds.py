@@ -1,0 +1,41 @@
+"""Whether a path has left the space of immersed shapes."""
+
+import numpy as np
+import torch
+
+from ...atoms import atoms
+from ...topology import _neighbours
+
+_SLIVER = 0.02  # of the mean size. A smaller cell has no direction to speak of
+_COLLAPSED = 0.01  # of a cell's share of the whole at the start
+
+
+def folds(path: np.ndarray, cells: np.ndarray) -> bool:
+    """Along T×V×D points, does a cell collapse, flip, or double back on its neighbours?"""
+    vectors = atoms(torch.from_numpy(path[:, cells]))[1].numpy()
+    sizes = np.linalg.norm(vectors, axis=2)
+    sizes /= sizes.mean(1, keepdims=True) + 1e-300
+    pairs, clash, _ = _neighbours(cells)
+    signs, solid = 1 - 2 * clash[:, None], sizes[0] > _SLIVER
+    collapsed = (sizes < _COLLAPSED * sizes[0]).any(0)
+    flipped = ((vectors[1:] * vectors[:-1]).sum(2) < 0).any(0)
+    pleated = (_agreement(vectors[0], pairs, signs) > 0) & (_agreement(vectors[-1], pairs, signs) < -0.9)
+    if ((collapsed | flipped | pleated) & solid).any():
+        return True
+    if path.shape[2] == 3:
+        return False
+    # A polygon can make a loop by swinging one side through the next, which no smooth plane curve can.
+    sides = vectors[..., 0] + 1j * vectors[..., 1]
+    angles = np.angle(sides[:, pairs[:, 0]] * sides[:, pairs[:, 1]].conj() * signs[:, 0])
+    hairpins = (np.abs(np.diff(angles, axis=0)) > np.pi).any(0)
+    return bool((hairpins & solid[pairs].all(1) & (np.abs(angles[0]) < np.pi / 2)).any())
+
+
+def _agreement(vectors: np.ndarray, pairs: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """The cosine between each cell's direction and the sum of its neighbours'."""
+    around = np.zeros_like(vectors)
+    for own, other in (pairs.T, pairs.T[::-1]):
+        np.add.at(around, own, vectors[other] * signs)
+    return (vectors * around).sum(1) / (
+        np.linalg.norm(vectors, axis=1) * np.linalg.norm(around, axis=1) + 1e-300
+    )

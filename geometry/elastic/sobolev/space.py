@@ -1,0 +1,204 @@
+"""Curves or surfaces as a Riemannian space. A tangent vector is a velocity for each point of the shape."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...cases import with_progress
+from ...errors import InputError
+from ...matching.data import Marks
+from ...matching.misfit import misfit
+from ...matching.result import TOLERANCE, Status
+from ...matching.settings import Align, allowed_pose, check_settings
+from ...shape import Shape, as_float
+from ..match import ElasticMatch, ElasticSpace
+from .matching import WIDTHS, Fit
+from .mesh import Mesh
+from .metric import checked_weights, default_weights, shares
+from .operator import Metric
+from .paths import Path, joining, straightened
+from .shooting import shoot
+
+
+class Sobolev(ElasticSpace):
+    """The metric ∫ a₀|v|² + a₁|dv|² + a₂|Δv|² on curves or on triangle surfaces. Vectors are …×N×D.
+
+    Args:
+        weights: a₀, a₁ and a₂. By default they come from the size of the first shape that the space meets,
+            and then stay.
+        data: "varifold" matches shapes with any meshes. "landmarks" takes each point exactly to that of the
+            same number.
+        align: True turns and shifts first, "mirror" may reflect too, "shift" only brings the centres
+            together, and False does nothing. Size is always kept.
+        data_sigma: The width of the finest varifold term, about the size of the least detail that is seen.
+        stiffness: A factor on the energy against that term. More gives a shorter path and a looser fit.
+        iterations: The most for each level of detail.
+    """
+
+    NAME = "sobolev"
+
+    def __init__(
+        self,
+        weights: Sequence[float] | None = None,
+        *,
+        data: Literal["varifold", "landmarks"] = "varifold",
+        align: Align = True,
+        data_sigma: float | None = None,
+        stiffness: float = 1.0,
+        iterations: int = 300,
+    ) -> None:
+        if data not in ("varifold", "landmarks"):
+            raise InputError(f"data must be varifold or landmarks under the Sobolev metric, not {data!r}")
+        check_settings(align, data_sigma=data_sigma, stiffness=stiffness, iterations=iterations)
+        self.weights = None if weights is None else checked_weights(weights)
+        if self.weights and not self.weights[0]:
+            raise InputError("the weight a0 must be positive, or a shift would have no length")
+        self.data, self.align, self.stiffness, self.iterations = (
+            data,
+            align,
+            float(stiffness),
+            int(iterations),
+        )
+        self.data_sigma = None if data_sigma is None else float(data_sigma)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        names = ("data", "align", "data_sigma", "stiffness", "iterations")
+        return {"weights": self.weights and list(self.weights)} | {
+            name: getattr(self, name) for name in names
+        }
+
+    def fitted(self, shape: Shape) -> Self:
+        space = type(self)(**self.settings)
+        space.anchor(shape)
+        return space
+
+    def anchor(self, shape: Shape) -> Shape:
+        """The shape itself, once it is checked: the space keeps any mesh and its numbering."""
+        self._metric(shape)
+        return shape
+
+    def _metric(self, x: Shape, name: str = "the shape") -> Metric:
+        mesh = Mesh.of(x, name)
+        self.weights = self.weights or default_weights([x])
+        return Metric(mesh, self.weights)
+
+    def inner(self, x: Shape, u: Tensor, v: Tensor) -> Tensor:
+        """Differentiable in u, v and the points of x, on their device."""
+        (mesh, weights), u, v = self._metric(x), _vectors(x, u), _vectors(x, v)
+        rows, cells = (torch.from_numpy(part).to(x.points.device) for part in (mesh.rows, mesh.cells))
+        dtype = torch.float32 if v.is_mps else torch.float64
+        points, a, b = (part.to(dtype).index_select(-2, rows) for part in (x.points, u, v))
+        return shares(points, cells, *torch.broadcast_tensors(a, b), weights).sum(-1).to(v.dtype)
+
+    def exp(self, x: Shape, v: Tensor) -> Shape:
+        return self._shoot(x, v, x.points.new_zeros(0, *x.points.shape))[0]
+
+    def transport(self, x: Shape, v: Tensor, w: Tensor) -> Tensor:
+        w = _vectors(x, w)
+        return self._shoot(x, v, w.reshape(-1, *x.points.shape))[1].view(w.shape)
+
+    def _shoot(self, x: Shape, v: Tensor, w: Tensor) -> tuple[Shape, Tensor]:
+        metric, v = self._metric(x), _vectors(x, v)
+        if v.ndim != 2:
+            raise InputError(f"a geodesic has one velocity, not {tuple(v.shape[:-2])}")
+        move, carried = shoot(metric, *map(metric.mesh.at_vertices, (x.points, v, w)))
+        end = x.with_points(x.points.detach() + metric.mesh.at_points(move, x.points))
+        return end, metric.mesh.at_points(carried, w)
+
+    def distance(self, x: Shape, y: Shape | Sequence[Shape]) -> Tensor:
+        """By registration. One that fails is an `InputError`."""
+        v = self.log(x, y)
+        return self.inner(x, v, v).sqrt()
+
+    @torch.inference_mode(False)
+    def match(self, x: Shape, target: Shape, start: Tensor | None = None) -> ElasticMatch:
+        metric = self._metric(x, "the source")
+        mesh, exact = metric.mesh, self.data == "landmarks"
+        target = _target_mesh(x, mesh, target, exact).bare(target)
+        source, seen = (Marks.of(shape, self.data, None, None) for shape in (mesh.bare(x), target))
+        finest = WIDTHS[x.kind] if self.data_sigma is None else self.data_sigma / source.radius
+        if not exact and not (least := 0.01 if x.kind == "surface" else 0.001) <= finest <= 10:
+            limits = f"{least * source.radius:.3g} and {10 * source.radius:.3g}"
+            raise InputError(f"data_sigma must lie between {limits} for this source")
+        source, seen = (marks.at_detail(finest / 4 * source.radius) for marks in (source, seen))
+        rotation, centre, mirrored = allowed_pose(source, seen, self.align)
+
+        points = mesh.at_vertices(x.points)
+        if exact:
+            end = ((target.points - centre) @ rotation.T + source.centre).numpy()
+            path, settled, iterations = straightened(joining(metric, points, end), self.iterations)
+            error = 0.0
+        else:
+            goal = seen.mapped(
+                lambda y: (y * seen.radius + (seen.centre - centre)) @ rotation.T / source.radius
+            )
+            fit = Fit(source, goal, self.stiffness, self.iterations)
+            guess = None if start is None else mesh.at_vertices(_vectors(x, start))
+            path, settled, iterations = fit.solve(Path(metric, points, 0 * points[None]), guess, finest)
+            error = misfit(fit.seen(path), goal)
+
+        status: Status = "unfinished" if not settled else "converged" if error < TOLERANCE else "misfit"
+        like = x.points.detach().to(torch.promote_types(x.points.dtype, torch.float32))
+        return ElasticMatch(
+            self,
+            x,
+            mesh.at_points(path.velocity(), like),
+            like + mesh.at_points(path.displacements(), like),
+            path.energy()[0] ** 0.5,
+            rotation,
+            centre - source.centre @ rotation,
+            status="folded" if path.folds() else status,
+            error=error,
+            mirrored=mirrored,
+            iterations=iterations,
+        )
+
+    def transfer_motion(self, frames: Sequence[Shape], other: Shape) -> list[Shape]:
+        """Make another shape move as the frames do, by parallel transport from the first frame to it.
+
+        Args:
+            frames: One object at several times, in one frame of reference.
+            other: A shape like the first frame, in any pose.
+
+        Returns:
+            For each frame, `other` with its own mesh and pose. The first is `other` itself.
+        """
+        if not (link := self.match(other, frames[0])).converged:
+            raise InputError(f"the shape cannot be registered to the first frame: {link.advice}")
+        unaligned, there = type(self)(**self.settings | {"align": False}), link.moved()
+        # What the link has left of the way to the first frame is no part of the motion.
+        rest, *motions = (
+            unaligned.log(there, link.aligned(frame)) for frame in with_progress(frames, "Frames")
+        )
+        if not motions:
+            return [other]
+        back = -self.transport(other, link.velocity, link.velocity)
+        carried = self.transport(there, back, torch.stack(motions) - rest)
+        return [other, *(self.exp(other, motion) for motion in with_progress(carried, "Shooting"))]
+
+
+def _vectors(x: Shape, values: Tensor) -> Tensor:
+    values = as_float(values)
+    if values.shape[-2:] != x.points.shape:
+        raise InputError(f"a tangent vector of {x} is {len(x.points)}×{x.dim}, not {tuple(values.shape)}")
+    return values
+
+
+def _target_mesh(source: Shape, mesh: Mesh, target: Shape, numbered: bool) -> Mesh:
+    """Refuses a target that no path reaches. If it is `numbered` like the source, it needs no cells."""
+    fault = 'the meshes do not correspond (data="varifold" needs no correspondence)'
+    if target.dim != source.dim:
+        raise InputError(f"the target is {target.dim}D, and the source {source.dim}D")
+    other = mesh if numbered and target.cells is None else Mesh.of(target, "the target")
+    if (ours := mesh.topology()) != (theirs := other.topology()):
+        raise InputError(f"the source is {ours}, and the target {theirs}: no path joins different topologies")
+    if numbered and len(target.points) != len(source.points):
+        counts = f"the source has {len(source.points)} points, and the target {len(target.points)}"
+        raise InputError(f"{fault}: {counts}")
+    if numbered and not np.array_equal(*(m.rows[m.edges[0]] for m in (mesh, other))):
+        raise InputError(f"{fault}: their cells join different points")
+    return other
