@@ -9,6 +9,7 @@ from importlib import import_module
 # The module of each subcommand, and its line of help.
 COMMANDS = {
     "demo": ("demo", "train on handwritten digits, predict, and write a report"),
+    "split": ("split", "turn one sheet of many outlines into a folder with a file for each"),
     "fit": ("fit", "train a model on shapes, measurements or simulations"),
     "validate": ("fit", "score a run's model on its validation part"),
     "test": ("fit", "score a run's model on its test part, or on other data"),

@@ -1,0 +1,67 @@
+"""`shapezoo split`: from one sheet of many outlines to the folder that the other commands take."""
+
+import argparse
+import re
+from pathlib import Path
+
+
+def run(command: str, argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        f"shapezoo {command}",
+        description="Write a file for each shape of a sheet, and its other columns as labels.csv.",
+        epilog="The sheet has the columns x and y with a row for each point, or x1, y1, x2, y2 and so on.",
+    )
+    add = parser.add_argument
+    add("sheet", type=Path, help="a table, saved as CSV")
+    add("--out", type=Path, required=True, help="the folder to write")
+    add("--id", nargs="+", default=[], metavar="COLUMN", help="tells the shapes apart (default: found)")
+    add("--group", metavar="COLUMN", help="marks shapes that are not independent, such as a plant's leaves")
+    add("--shapes", choices=["rows", "columns"], help="where they lie among x1, y1, … (default: found)")
+    _split(command, parser.parse_args(argv))
+
+
+def _split(command: str, options: argparse.Namespace) -> None:
+    from ..geometry import InputError, Shape
+    from ..geometry.cases import with_progress
+    from ..geometry.files.grid import fold
+    from ..geometry.measurements.stacked import read_stack
+    from .results import ResultFolder
+
+    stack = read_stack(options.sheet, options.id, options.shapes)
+    files = _file_names(stack.names)
+    columns = {"file": files}
+    for column in stack.columns:
+        cells = column.cells
+        if column.is_numeric() and "," in "".join(cells):  # 1,234 is clear only in the sheet that it is from
+            cells = [f"{value:.15g}".replace("nan", "") for value in column.numbers()]
+        columns["original file" if fold(column.name) == "file" else column.name] = cells
+    if options.group:
+        groups = [cells for name, cells in columns.items() if fold(name) == fold(options.group)]
+        if not groups:
+            raise InputError(f"{options.sheet}: no column {options.group!r} has one value for each shape")
+        if fold(options.group) != "group":  # one of that name may well be a treatment
+            columns = {"original group" if fold(n) == "group" else n: cells for n, cells in columns.items()}
+            columns["group"] = groups[0]
+    labelled = len(columns) > 1
+    with ResultFolder(command, options, files + ["labels.csv"] * labelled, [options.sheet]) as folder:
+        for name, points in with_progress(list(zip(files, stack.points, strict=True)), "Writing"):
+            folder.shape(name, Shape(points))
+        if labelled:
+            rows = zip(*columns.values(), strict=True)
+            folder.table("labels.csv", (dict(zip(columns, row, strict=True)) for row in rows))
+    sizes = sorted(map(len, stack.points))
+    span = f"{sizes[0]:,}" + f" to {sizes[-1]:,}" * (sizes[-1] > sizes[0])
+    print(f"{len(files):,} shapes of {span} points, {stack.layout}, are in {options.out}.")
+    if labelled:
+        print(f"labels.csv has {', '.join(columns)}. `shapezoo fit --data.target COLUMN` learns one.")
+
+
+def _file_names(names: list[str]) -> list[str]:
+    """That every system allows, and that no command passes over. They are numbered if need be."""
+    from ..datamodules.listing import folded
+    from ..geometry.folders import is_bystander
+
+    files = [re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name)[:60] + ".csv" for name in names]
+    if len(set(map(folded, files))) < len(files) or any(is_bystander(Path(file)) for file in files):
+        return [f"{k + 1:0{len(str(len(files)))}}_{file}" for k, file in enumerate(files)]
+    return files
