@@ -65,8 +65,9 @@ def draw(axes: Any, shape: Shape, colour: str = BLUE, like: Shape | None = None,
 
 def grid(titles: Sequence[str], columns: int = 6) -> tuple[Figure, list[Any]]:
     rows = -(-len(titles) // columns)
-    figure = Figure(figsize=(9, 1.75 * rows + 0.1))
-    figure.subplots_adjust(0.01, 0.02, 0.99, 1 - 0.24 / rows, 0.08, 0.4)
+    more = max(0, *(title.count("\n") - 1 for title in titles))  # lines beyond the second
+    figure = Figure(figsize=(9, (1.75 + 0.15 * more) * rows + 0.1))
+    figure.subplots_adjust(0.01, 0.02, 0.99, 1 - (0.24 + 0.06 * more) / rows, 0.08, 0.4 + 0.12 * more)
     panels = [figure.add_subplot(rows, columns, k + 1) for k in range(len(titles))]
     for axes, title in zip(panels, titles, strict=True):
         axes.set_axis_off()

@@ -11,8 +11,18 @@ from .drawing import BLUE, ORANGE, draw, grid, short
 from .outcome import Outcome
 
 
+def _arrow(truth: str, prediction: str) -> str:
+    """Long names, as those of species are, get a line each."""
+    if len(truth + prediction) < 20:
+        return f"{truth} → {prediction}"
+    return f"{short(truth, 22)}\n→ {short(prediction, 20)}"
+
+
 def _gallery(outcome: Outcome, rows: Sequence[int], text: Callable[[Any], str], colour: str = BLUE) -> Figure:
-    titles = [f"{outcome.names[k]}\n{text(outcome.truths[k])} → {text(outcome.predictions[k])}" for k in rows]
+    titles = [
+        f"{short(outcome.names[k], 22)}\n{_arrow(text(outcome.truths[k]), text(outcome.predictions[k]))}"
+        for k in rows
+    ]
     figure, panels = grid(titles)
     for axes, k in zip(panels, rows, strict=True):
         draw(axes, outcome.shape(k), colour)
