@@ -3,9 +3,10 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cached_property
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,29 @@ from torch.utils.data import DataLoader, DistributedSampler
 
 from ..geometry import InputError
 from .splits import folds, split
+
+
+class Shard(DistributedSampler):
+    """One rank's part of each batch that a single process would make of all the ranks' `batch_size`.
+
+    No case is repeated, except that a rank which gets nothing of the last batch takes one as a stand-in.
+    """
+
+    def __init__(self, rows: Any, batch_size: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(rows, *args, **kwargs)
+        self.cases, self.batch_size = len(rows), batch_size
+        self.own = len(range(self.rank, self.cases, self.num_replicas))
+
+    def __len__(self) -> int:
+        return self.own if self.own % self.batch_size else self.num_samples
+
+    def __iter__(self) -> Iterator[int]:
+        return islice(super().__iter__(), len(self))
+
+    def share(self, batch: int) -> float:
+        """The weight on this rank's mean loss that makes the mean over ranks the mean over cases."""
+        start, size, ranks = batch * self.batch_size, self.batch_size, self.num_replicas
+        return ranks * min(self.own - start, size) / min(self.cases - start * ranks, size * ranks)
 
 
 class CaseData(LightningDataModule):
@@ -111,7 +135,7 @@ class CaseData(LightningDataModule):
             raise InputError(f"the data has no {part} part")
         ranks, rank = (self.trainer.world_size, self.trainer.global_rank) if self.trainer else (1, 0)
         # Even for one process: its order follows from the seed and the epoch alone, as resuming needs.
-        sampler: Any = DistributedSampler(rows, ranks, rank, shuffle=part == "train", seed=self.seed)
+        sampler = Shard(rows, self.batch_size, ranks, rank, shuffle=part == "train", seed=self.seed)
         sampler.set_epoch(self._epoch)  # workers start on their batches before Lightning sets it
         return DataLoader(
             rows, self.batch_size, sampler=sampler, collate_fn=self.collate(), num_workers=self.num_workers

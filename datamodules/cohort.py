@@ -11,10 +11,11 @@ from typing import Literal
 import numpy as np
 from torch import Tensor
 
-from ..geometry import BadFiles, InputError, Shape
+from ..geometry import InputError, Shape
 from ..geometry.batch import Atoms
 from ..geometry.intake import Intake, form
 from ..geometry.measurements import Quantity
+from .sampling import sample_all
 
 TaskName = Literal["classify", "regress", "deform", "manifold"]
 
@@ -60,6 +61,7 @@ class Cohort:
     Attributes:
         names: One for each shape.
         shape: From a shape's number to the shape. Only the atoms need stay in memory.
+        atoms: Of a large folder, they stay in the cache, and `select` loads those that it is asked for.
         keys: A hash of each shape's content.
         groups: Shapes of one group (one subject, say) never lie on both sides of a split. "" is no group.
         splits: "train", "val" or "test" for each shape, if they are given.
@@ -105,21 +107,6 @@ class Cohort:
             None if groups is None else list(map(str, groups)),
             None if splits is None else list(splits),
         )
-
-
-def sample_all(
-    intake: Intake, names: list[str], shape: Callable[[int], Shape], faults: dict[str, str]
-) -> Atoms:
-    """The atoms of all the shapes, or one error that names each bad one beside the earlier `faults`."""
-    samples = []
-    for row, name in enumerate(names):
-        try:
-            samples.append(intake.sample(shape(row)))
-        except InputError as error:
-            faults[name] = str(error)
-    if faults:
-        raise BadFiles(dict(sorted(faults.items())))
-    return Atoms.stack(samples)
 
 
 def _key(shape: Shape) -> str:

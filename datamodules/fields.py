@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,12 +17,15 @@ from ..geometry.cases import Arrays, iter_cases, map_cases
 from ..geometry.files.faults import naming
 from ..geometry.files.meshes import read_mesh
 from ..geometry.pullback import Case, FieldIntake, Placement, Pulled, Reference, Transfer
+from ..geometry.ranks import gathered
 from .base import CaseData
 from .cohort import Targets
 from .parameters import list_cases
 
 _VERSION = 1  # of what the caches hold
 _LEAST_GEOMETRIES = 10  # to split by
+MOST_CASES, _MOST_BYTES = 2048, 2**30  # that are on the reference and in memory at once
+MOST_READ = 2**27  # bytes of cases that stay in memory as they were read
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Simulations:
 
     Attributes:
         parameters: N×P, from the table.
+        cases: The first ones. The others are loaded from `stored` whenever they are needed.
+        most: How many may be in memory at once.
     """
 
     intake: FieldIntake
@@ -42,13 +47,15 @@ class Simulations:
     splits: list[str] | None
     notes: list[str]
     cases: list[Case]
+    stored: Mapping[Path, Arrays]
+    most: int
 
     @property
     def targets(self) -> Targets:
         return Targets.none(len(self.paths))
 
     def case(self, row: int) -> Case:
-        return self.cases[row]
+        return self.cases[row] if row < len(self.cases) else Case.from_arrays(self.stored[self.paths[row]])
 
 
 class FieldData(CaseData):
@@ -90,7 +97,7 @@ class FieldData(CaseData):
     ) -> None:
         super().__init__(val_share, test_share, 32 if batch_size is None else batch_size, 0, seed)
         self._any_batch = batch_size is None
-        self._pulled: dict[str, dict[int, Arrays]] = {}
+        self._pulled: dict[str, dict[int, Mapping[Path, Arrays]]] = {}
         self.root, self.name, self.table, self.count = root, name, table, count
         self.inputs, self.targets, self.parameters, self.scalars = (
             [names] if isinstance(names, str) else names for names in (inputs, targets, parameters, scalars)
@@ -133,19 +140,34 @@ class FieldData(CaseData):
             for path, row in zip(listing.paths, values, strict=True)
         ]
         cases: list[Case] = []
+        shapes, size = [], 0
         for arrays in results.values.values():
-            cases.append(Case.from_arrays(arrays, like=cases[0] if cases else None))
+            case = Case.from_arrays(arrays, like=cases[0] if cases else None)
+            shapes.append(_digest(case.domain.points.tobytes()))
+            size += sum(array.nbytes for array in (case.domain.points, *case.fields.values()))
+            cases += [case] * (size <= MOST_READ)
+        most = min(max(_MOST_BYTES * len(shapes) // size, 64), MOST_CASES)
         if intake.times and self._any_batch:
             self.batch_size = 8
-        if groups is None and listing.splits is None:
-            shapes = [_digest(case.domain.points.tobytes()) for case in cases]
-            if _LEAST_GEOMETRIES <= len(set(shapes)) < len(shapes):
-                groups, notes = shapes, [*notes, "Cases on the same mesh stay on one side of the split."]
+        if groups is None and listing.splits is None and _LEAST_GEOMETRIES <= len(set(shapes)) < len(shapes):
+            groups, notes = shapes, [*notes, "Cases on the same mesh stay on one side of the split."]
         names = [
             path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
             for path in listing.paths
         ]
-        return Simulations(intake, listing.paths, names, keys, values, groups, listing.splits, notes, cases)
+        return Simulations(
+            intake,
+            listing.paths,
+            names,
+            keys,
+            values,
+            groups,
+            listing.splits,
+            notes,
+            cases,
+            results.values,
+            most,
+        )
 
     def _decide(
         self, paths: list[Path], inputs: list[str], targets: list[str], columns: list[str]
@@ -179,48 +201,77 @@ class FieldData(CaseData):
             lambda row: self.cohort.case(row).domain, self.parts["train"].tolist(), self.align
         )
 
-    def transfers(self, reference: Reference, rows: Sequence[int]) -> Callable[[int], Transfer]:
+    def few(self, part: str) -> list[int]:
+        """A part's rows, or as many of them as may be in memory at once, evenly spread."""
+        rows = self.parts[part]
+        return rows[
+            np.linspace(0, len(rows) - 1, min(len(rows), self.cohort.most)).round().astype(int)
+        ].tolist()
+
+    def transfers(
+        self, reference: Reference, rows: Sequence[int], shard: bool = False
+    ) -> Callable[[int], Transfer]:
         """The reference laid on these cases, by row. Registrations are cached, and all failures are named.
 
-        Ranks do not share this work, since the first one calls it alone for the baselines.
+        With `shard`, all the ranks must make the call, and they share the work. One may use the result alone.
         """
         cohort = self.cohort
-        numbers = {cohort.paths[row]: row for row in rows}
 
-        def register(path: Path) -> Arrays:
-            with naming(path):
-                return reference.place(cohort.case(numbers[path]).domain)._asdict()
+        def register(row: int) -> Arrays:
+            with naming(cohort.paths[row]):
+                return reference.place(cohort.case(row).domain)._asdict()
 
-        settings = ["placement", _VERSION, reference.key, cohort.intake.patches]
-        results = map_cases(
-            register,
-            numbers,
-            settings=None if reference.shared else settings,
-            description="Registering",
+        placements = self._map(
+            register, reference, rows, ["placement", cohort.intake.patches], "Registering", shard
         )
-        results.check()
         return lambda row: Transfer(
-            cohort.intake, reference, cohort.case(row), Placement(**results.values[cohort.paths[row]])
+            cohort.intake, reference, cohort.case(row), Placement(**placements[cohort.paths[row]])
         )
 
-    def pulled(self, reference: Reference, rows: Sequence[int]) -> Pulled:
-        """These cases on the reference, with their targets."""
+    def puller(
+        self, reference: Reference, rows: Sequence[int], shard: bool = False
+    ) -> Callable[[Sequence[int]], Pulled]:
+        """From any of these rows to their cases on the reference, with their targets. See `transfers`."""
+        cohort = self.cohort
         known = self._pulled.setdefault(_digest(reference.domain.points.tobytes()) + str(reference.turns), {})
         # Where a mesh of another numbering lands depends on the reference's family, which comes later.
         settled = set(self.parts.get("train", [])) if reference.shared else known
-        numbers = {self.cohort.paths[row]: row for row in rows if row not in known or row not in settled}
-        transfers = self.transfers(reference, list(numbers.values()))
+        missing = [row for row in rows if row not in known or row not in settled]
+        missing = sorted(set().union(*gathered(missing))) if shard else missing
+        transfers = self.transfers(reference, missing, shard)
+        settings = ["pulled back", asdict(cohort.intake)]
+        found = self._map(
+            lambda row: transfers(row).pulled(), reference, missing, settings, "Pulling back", shard
+        )
+        known |= dict.fromkeys(missing, found)
+        return lambda rows: Pulled.stack(
+            [known[row][cohort.paths[row]] for row in rows], cohort.parameters[list(rows)]
+        )
+
+    def pulled(self, reference: Reference, rows: Sequence[int]) -> Pulled:
+        return self.puller(reference, rows)(rows)
+
+    def _map(
+        self,
+        job: Callable[[int], Arrays],
+        reference: Reference,
+        rows: Sequence[int],
+        settings: list[Any],
+        description: str,
+        shard: bool,
+    ) -> Mapping[Path, Arrays]:
+        """Meshes that correspond are placed at once, so they go through the cache only to save memory."""
+        numbers = {self.cohort.paths[row]: row for row in rows}
+        quick = reference.shared and len(self.cohort.paths) <= 1.5 * self.cohort.most
         results = map_cases(
-            lambda path: transfers(numbers[path]).pulled(),
+            lambda path: job(numbers[path]),
             numbers,
-            settings=None
-            if reference.shared
-            else ["pulled back", _VERSION, reference.key, asdict(self.cohort.intake)],
-            description="Pulling back",
+            settings=None if quick else [*settings, _VERSION, reference.key],
+            description=description,
+            shard=shard,
         )
         results.check()
-        known |= {numbers[path]: arrays for path, arrays in results.values.items()}
-        return Pulled.stack([known[row] for row in rows], self.cohort.parameters[list(rows)])
+        return results.values
 
 
 def _digest(content: bytes) -> str:

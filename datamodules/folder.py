@@ -13,10 +13,11 @@ from ..geometry.cases import Arrays, map_cases
 from ..geometry.files import TableKind, from_points, guess_kind, is_coordinate_table
 from ..geometry.intake import Intake, form
 from ..geometry.shape import Kind
-from .cohort import Cohort, sample_all
+from .cohort import Cohort
 from .listing import Listing
+from .sampling import sample_all
 
-_READERS = 2  # raise it when a change to the readers makes cached shapes stale
+_READERS = 3  # raise it when a change to the readers makes cached shapes stale
 _MEANINGS = {"closed": "closed outlines", "open": "open curves", "cloud": "point clouds"}
 
 
@@ -48,7 +49,7 @@ def read_folder(root: Path, listing: Listing, table: TableKind | None, label: li
     def shape(k: int) -> Shape:
         return intake.conform(_shape(results.values[paths[k]], intake.table))
 
-    atoms = sample_all(intake, list(map(str, paths)), shape, faults)
+    atoms = sample_all(intake, list(map(str, paths)), shape, faults, settings)
     assert listing.targets is not None  # or there was a fault
     names = [str(path.relative_to(root) if path.is_relative_to(root) else path) for path in paths]
     return Cohort(names, shape, keys, intake, atoms, listing.targets, listing.groups, listing.splits, notes)

@@ -3,18 +3,18 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import InputError, Shape, write_shape
+from ..geometry import InputError, Shape, ranks, write_shape
 from ..geometry.cache import cache_folder
-from ..geometry.cases import iter_cases
+from ..geometry.cases import with_progress
 from ..geometry.files import write_table
 from ..geometry.files.coordinates import read_points
 from ..geometry.files.faults import reading
+from ..geometry.folders import shape_files
 from ..geometry.pde import (
     meshing,
     solve_eikonal,
@@ -177,7 +177,8 @@ def _airfoils(rng: np.random.Generator, source: Path | None) -> Iterator[Draft]:
 
 
 def _outlines(source: Path | None) -> list[Path]:
-    if not (paths := sorted(source.rglob("*.dat")) if source else []):
+    files = shape_files(source) if source and source.is_dir() else []
+    if not (paths := sorted(path for path in files if path.suffix.lower() == ".dat")):
         raise InputError("the airfoil problem needs a folder of .dat outlines as its root")
     return paths
 
@@ -193,14 +194,14 @@ PROBLEMS = {
 def generate(name: str, count: int | None = None, seed: int = 0, source: Path | None = None) -> Path:
     """The folder, in `SHAPEZOO_CACHE`, of a problem's solved cases and their `labels.csv`.
 
+    Under `torch.distributed` all the ranks must call it. Each meshes every case, and solves its share.
+
     Args:
         name: laplace, reaction, activation or airfoils.
         count: Of the cases. The first ones are the same whatever it is.
         seed: Of all that is random.
         source: For airfoils, a folder of `.dat` outlines.
     """
-    from filelock import FileLock
-
     if name not in PROBLEMS:
         raise InputError(f"no problem is named {name!r}; there are {', '.join(PROBLEMS)}")
     count = count or PROBLEMS[name].cases
@@ -208,25 +209,24 @@ def generate(name: str, count: int | None = None, seed: int = 0, source: Path | 
     for path in _outlines(source) if name == "airfoils" else []:
         key.update(path.read_bytes())
     folder = cache_folder() / "problems" / f"{name}-{key.hexdigest()[:12]}"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):  # ranks wait for the first of them
-        paths = [folder / f"{k:04d}.vtu" for k in range(count)]
-        if all(path.exists() for path in [*paths, folder / "labels.csv"]):
-            return folder
-        drafts = islice(PROBLEMS[name].drafts(np.random.default_rng(seed), source), count)
+    paths = [folder / f"{k:04d}.vtu" for k in range(count)]
 
-        def write(path: Path) -> dict[str, object]:
+    def solve(wanted: set[Path]) -> list[dict[str, object]]:
+        rows, drafts = [], PROBLEMS[name].drafts(np.random.default_rng(seed), source)
+        for path in with_progress(paths, f"Solving {name}"):
             if (draft := next(drafts, None)) is None:
                 raise InputError(f"there are too few shapes for {count} cases of {name}: {int(path.stem)}")
-            if not path.exists():
+            if path in wanted and not path.exists():
                 mesh = draft.mesh
                 write_shape(path, Shape(mesh.points, mesh.cells, None, mesh.point_fields | draft.solve()))
-            return {"file": path.name, **(draft.columns or {})}
+            rows.append({"file": path.name, **(draft.columns or {})})
+        return rows
 
-        rows = []
-        for _, row in iter_cases(write, paths, description=f"Solving {name}"):
-            if isinstance(row, InputError):
-                raise row
-            rows.append(row)
-        write_table(folder / "labels.csv", rows)
+    if all(ranks.gathered(all(path.exists() for path in [*paths, folder / "labels.csv"]))):
+        return folder
+    rows = solve(set(paths[ranks.rank() :: ranks.world_size()]))
+    ranks.gathered(None)
+    if missing := {path for path in paths if not path.exists()}:  # the nodes do not share their cache
+        solve(missing)
+    write_table(folder / "labels.csv", rows)
     return folder

@@ -4,26 +4,28 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from operator import length_hint
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-import torch.distributed as dist
 
-from .cache import cache_folder
+from . import ranks
+from .cache import cache_folder, load_arrays, save_arrays
 from .errors import BadFiles, InputError
-from .files.atomic import atomic_path
 from .files.faults import reading
 
 Arrays = dict[str, np.ndarray]
 P = TypeVar("P", bound=str | os.PathLike[str])
+T = TypeVar("T")
 V = TypeVar("V")
 
 _PATIENCE = 1.0  # seconds before progress is shown
+_ROUND = 64  # cases that a rank does before the ranks exchange their results
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,21 @@ def iter_cases(
     if settings is not None:
         job = _Job(function, settings)
         return iter_cases(lambda path: job(path).value, paths, description=description)
-    return ((path, _attempt(function, path)) for path in with_progress(paths, description))
+    return ((path, attempt(function, path)) for path in with_progress(paths, description))
+
+
+def shared(function: Callable[[T], V], items: Sequence[T], description: str) -> Iterator[V]:
+    """`map`, with the items dealt out to the ranks, in constant memory. Each rank gets all the values.
+
+    Each must make the same call, and go through to its end.
+    """
+    count = ranks.world_size()
+    ranks.agree(len(items), "numbers of cases")
+    own = map(function, with_progress(items[ranks.rank() :: count], description))
+    for _ in range(0, len(items) if count > 1 else 0, count * _ROUND):
+        shards = ranks.gathered(list(islice(own, _ROUND)))
+        yield from (shards[k % count][k // count] for k in range(sum(map(len, shards))))
+    yield from own
 
 
 def map_cases(
@@ -80,14 +96,15 @@ def map_cases(
     """
     paths = list(dict.fromkeys(paths))
     job = _Job(function, settings)
-    rank, ranks = (dist.get_rank(), dist.get_world_size()) if shard and _distributed() else (0, 1)
-    outcomes: dict[P, _Case | InputError] = dict(
-        iter_cases(lambda path: job(path).released(), paths[rank::ranks], description=description)
-    )
-    if ranks > 1:
-        shards: list[Any] = [None] * ranks
-        dist.all_gather_object(shards, outcomes)
-        outcomes = {path: shards[i % ranks][path] for i, path in enumerate(paths)}
+
+    def run(path: P) -> _Case | InputError:
+        return attempt(lambda path: job(path).released(), path)
+
+    if shard and ranks.world_size() > 1:
+        names = json.dumps([Path(path).name for path in paths])
+        ranks.agree(hashlib.sha256(names.encode()).digest(), "files")
+    found = shared(run, paths, description) if shard else map(run, with_progress(paths, description))
+    outcomes = dict(zip(paths, found, strict=True))
     cases = {path: case for path, case in outcomes.items() if isinstance(case, _Case)}
     failures = {str(p): str(e).removeprefix(f"{p}: ") for p, e in outcomes.items() if p not in cases}
     return Results(_Values(job, cases), failures, {path: case.key for path, case in cases.items()})
@@ -98,10 +115,11 @@ class _Case:
     key: str
     value: Any
     cached: bool
+    salt: bytes
 
     def released(self) -> "_Case":
         """Without the value, if the cache has it."""
-        return _Case(self.key, None, True) if self.cached else self
+        return _Case(self.key, None, True, self.salt) if self.cached else self
 
 
 class _Job(Generic[P]):
@@ -116,34 +134,18 @@ class _Job(Generic[P]):
         with reading(path) as file, file.open("rb") as stream:
             key = hashlib.file_digest(stream, lambda: hashlib.sha256(self.salt)).hexdigest()
         if (value := self.load(key)) is not None:
-            return _Case(key, value, cached=True)
+            return _Case(key, value, True, self.salt)
         value = self.function(path)
-        return _Case(key, value, self.store(key, value))
+        return _Case(key, value, self.store(key, value), self.salt)
 
     def entry(self, key: str) -> Path | None:
-        return self.folder and self.folder / key[:2] / f"{key}.npz"
+        return self.folder and self.folder.joinpath(key[:2], f"{key}.arrays")
 
     def load(self, key: str) -> Arrays | None:
-        if (entry := self.entry(key)) is None:
-            return None
-        try:
-            with entry.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
-                return dict(archive)
-        except Exception:  # Absent, or damaged in any of the ways that the archive's checksums reveal.
-            return None
+        return None if (entry := self.entry(key)) is None else load_arrays(entry)
 
     def store(self, key: str, value: Arrays) -> bool:
-        if (entry := self.entry(key)) is None:
-            return False
-        arrays: dict[str, Any] = {name: np.asarray(array) for name, array in value.items()}
-        if any(array.dtype.hasobject for array in arrays.values()):
-            raise TypeError("a cached result must be plain arrays, not Python objects")
-        try:
-            with atomic_path(entry) as temporary:
-                np.savez(temporary, **arrays)
-        except OSError:  # A full or read-only cache costs memory, not the job.
-            return False
-        return True
+        return (entry := self.entry(key)) is not None and save_arrays(entry, value)
 
 
 class _Values(Mapping[P, Arrays]):
@@ -153,8 +155,12 @@ class _Values(Mapping[P, Arrays]):
     def __getitem__(self, path: P) -> Arrays:
         case = self._cases[path]
         value = self._job.load(case.key) if case.cached else case.value
-        # The entry may have been cleared since, or lie on another node's disk.
-        return self._job(path).value if value is None else value
+        if value is not None:
+            return value
+        again = self._job(path)  # the entry has been cleared since, or lies on another node's disk
+        if again.salt == case.salt and again.key != case.key:
+            raise InputError(f"{path}: it has changed since it was read, or differs from node to node")
+        return again.value
 
     def __contains__(self, path: object) -> bool:
         return path in self._cases
@@ -166,7 +172,8 @@ class _Values(Mapping[P, Arrays]):
         return len(self._cases)
 
 
-def _attempt(function: Callable[[P], V], path: P) -> V | InputError:
+def attempt(function: Callable[[T], V], path: T) -> V | InputError:
+    """The function's value, or the `InputError` that it raises."""
     try:
         return function(path)
     except InputError as error:
@@ -174,14 +181,10 @@ def _attempt(function: Callable[[P], V], path: P) -> V | InputError:
         return error.with_traceback(None)
 
 
-def _distributed() -> bool:
-    return dist.is_available() and dist.is_initialized()
-
-
 def with_progress(items: Iterable[V], description: str) -> Iterator[V]:
     """Show a bar on the first rank's standard error, once the job has proved slow."""
     total = length_hint(items) or None
-    silent = _distributed() and dist.get_rank() > 0
+    silent = ranks.rank() > 0
     due = time.monotonic() + _PATIENCE
     bar = None
     with ExitStack() as stack:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed as dist
 
 from .cases import Arrays, iter_cases, map_cases
 from .errors import BadFiles, InputError
@@ -16,6 +15,7 @@ from .files import TableKind, read_shape
 from .files.faults import PathLike
 from .intake import Form, Intake, form
 from .measure import sample
+from .ranks import world_size
 from .shape import Shape
 from .topology import signature, welded
 
@@ -97,7 +97,7 @@ class Collection:
         arguments = dict.fromkeys(self.names, ()) if arguments is None else arguments
         names, settings = list(arguments), [self._reading, settings]
         jobs = {name: partial(_apply, function, self._read, arguments[name]) for name in names}
-        if dist.is_available() and dist.is_initialized() and not isinstance(self.items[names[0]], Shape):
+        if world_size() > 1 and not isinstance(self.items[names[0]], Shape):
             by_path: dict[Any, str] = {str(self.items[name]): name for name in names}
             found = map_cases(
                 lambda path: jobs[by_path[path]](path),

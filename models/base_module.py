@@ -1,7 +1,9 @@
 """What all the Lightning modules share: seeds, metrics over ranks, the best weights and checkpoints."""
 
+import json
 import math
 import os
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -11,6 +13,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from ..geometry import InputError
+from ..geometry.ranks import from_first, gathered, world_size
 from .optimizer import Muon
 from .storage import describe, from_checkpoint, read_checkpoint
 from .trained import Trained
@@ -24,6 +27,21 @@ class Judged(NamedTuple):
     prediction: Any
     truth: Any
     loss: float
+    cells: dict[str, Any] | None = None
+
+    def brief(self, task: Any) -> "Judged":
+        """With the task's `judgement` in place of shapes or fields, which would fill the memory."""
+        if not task.makes_shapes:
+            return self
+        return Judged(None, None, self.loss, self.cells or task.judgement(self.prediction, self.truth))
+
+
+def scores(task: Any, judged: Sequence[Judged]) -> dict[str, float]:
+    """The metrics of `brief` cases."""
+    predictions, truths, _, rows = zip(*judged, strict=True)
+    if not task.makes_shapes:
+        return task.metrics(predictions, truths)
+    return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
 
 
 class ZooModule(LightningModule):
@@ -33,13 +51,17 @@ class ZooModule(LightningModule):
     Attributes:
         model: The model in training. `export` gives the best one.
         validations: In a fit, unless the user says how often.
-        judged: By row of the cohort, the cases of the last validation or test.
+        judged: By row of the cohort, the `brief` cases of the last validation or test.
+        own_noise: Whether each rank makes its own random draws, as it should if they are made for each case.
+        share: The weight of this rank's loss in the step at hand. It is 1 unless the batch divides unevenly.
     """
 
     network: ClassVar[Any]
     tasks: ClassVar[tuple[str, ...]]
     validations: ClassVar[float] = 16
+    own_noise: ClassVar[bool] = True
     model: Any
+    share = 1.0
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,6 +85,11 @@ class ZooModule(LightningModule):
     def setup(self, stage: str) -> None:
         if not hasattr(self, "model") and stage == "fit":
             self.build(self.data)
+        if stage == "fit" and world_size() > 1:
+            # On another processor, rounding may have chosen another template or another number of modes.
+            self.model = from_first(self.model)
+            # They do not change in training, and DDP would send them all in each step.
+            self._ddp_params_and_buffers_to_ignore = [name for name, _ in self.named_buffers()]
 
     def build(self, data: Any) -> None:
         """Set `model`, from the training part of the data and from nothing else of it."""
@@ -71,6 +98,20 @@ class ZooModule(LightningModule):
     def judge(self, batch: Any) -> None:
         """Add a batch to `judged`, just as `predict` would see it."""
         raise NotImplementedError
+
+    def truth(self, row: int) -> Any:
+        """The one that `brief` has dropped."""
+        return self.whole(self.data.collate()([row]))[row].truth
+
+    def whole(self, batch: Any) -> dict[int, Judged]:
+        """What `judge` makes of a batch. It leaves `judged` as it is."""
+        earlier, self.judged = self.judged, {}
+        try:
+            with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+                self.judge(batch)
+            return self.judged
+        finally:
+            self.judged = earlier
 
     def export(self) -> Any:
         """A copy on the CPU with the best validated weights."""
@@ -84,15 +125,22 @@ class ZooModule(LightningModule):
         if self.trainer.training:
             # Every random draw of a step follows from its number, so a resumed fit repeats an unbroken one.
             done = self.trainer.fit_loop.epoch_loop.batch_progress.current.ready
-            seed = seed_of(self.current_epoch, done, self.global_rank, 1)
+            seed = seed_of(self.current_epoch, done, self.global_rank * self.own_noise, 1)
             torch.default_generator.manual_seed(seed)
             if self.device.type != "cpu":
                 torch.get_device_module(self.device).manual_seed(seed)
         return batch
 
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        sampler: Any = getattr(self.trainer.train_dataloader, "sampler", None)
+        self.share = sampler.share(batch_idx) if hasattr(sampler, "share") else 1.0
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        super().backward(loss if self.share == 1 else self.share * loss, *args, **kwargs)
+
     def validation_step(self, batch: Any, batch_idx: int) -> None:
-        with torch.autocast(self.device.type, enabled=False):
-            self.judge(batch)
+        found = self.whole(batch)
+        self.judged |= {row: item.brief(self.model.task) for row, item in found.items()}
 
     def test_step(self, batch: Any, batch_idx: int) -> None:
         self.validation_step(batch, batch_idx)
@@ -122,13 +170,11 @@ class ZooModule(LightningModule):
         self._log_metrics("test")
 
     def _log_metrics(self, part: str) -> float:
-        """Over all ranks. Their shards are padded with repeats, which fall together when keyed by row."""
-        shards: list[Any] = [self.judged] * self.trainer.world_size
-        if len(shards) > 1:
-            torch.distributed.all_gather_object(shards, self.judged)
+        """Over all ranks. A stand-in falls together with the case that it repeats."""
+        shards = gathered(self.judged)
         self.judged = dict(sorted({row: item for shard in shards for row, item in shard.items()}.items()))
-        predictions, truths, losses = zip(*self.judged.values(), strict=True)
-        metrics = {"loss": float(np.mean(losses)), **self.model.task.metrics(predictions, truths)}
+        judged = list(self.judged.values())
+        metrics = {"loss": float(np.mean([item.loss for item in judged])), **scores(self.model.task, judged)}
         for name, value in metrics.items():
             self.log(f"{part}/{name}", value, prog_bar=name == self.model.task.headline)
         return metrics["loss"]
@@ -149,7 +195,7 @@ class ZooModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # The best weights travel inside the checkpoint, so a kill cannot part the two.
-        checkpoint["shapezoo"] = describe(self.model) | {"best": self._best}
+        checkpoint["shapezoo"] = _described(self.model) | {"best": self._best}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         stored, self._best = from_checkpoint(checkpoint).train(), checkpoint["shapezoo"]["best"]
@@ -170,8 +216,13 @@ def seed_of(*numbers: int) -> int:
     )
 
 
+def _described(model: Trained) -> dict[str, Any]:
+    """As in a model's file. One NumPy number would make a checkpoint unloadable."""
+    return json.loads(json.dumps(describe(model)))
+
+
 def _layout(model: Trained) -> Any:
-    return describe(model), {name: tensor.shape for name, tensor in model.state_dict().items()}
+    return _described(model), {name: tensor.shape for name, tensor in model.state_dict().items()}
 
 
 def _plain(value: Any) -> Any:

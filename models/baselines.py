@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import euclidean_distances
@@ -13,11 +15,13 @@ from sklearn.svm import SVC
 
 from ..geometry import Shape
 from ..geometry.batch import Atoms
-from .descriptors import descriptors, sizes
+from .descriptors import Descriptor, descriptors, sizes
 from .model import Model
 from .networks.autoencoder import TemplateNetwork
 
 _MOST = 4000  # training shapes: kernel machines are quadratic in them
+_BLOCK = 256  # rows of a kernel matrix that are worked out at once
+_NAMES = {SVC: "SVM", KernelRidge: "kernel ridge", LinearDiscriminantAnalysis: "LDA"}
 Fold = tuple[np.ndarray, np.ndarray]
 
 
@@ -44,7 +48,7 @@ def baselines(
     if isinstance(model.network, TemplateNetwork):
         return {"mean shape": _mean_shape(model, model.network, examples, train, test)}
     best = classical(examples, model.network.intake.kind, folds, train, test)
-    by_size = tuned("size", sizes(examples.atoms), examples.targets, folds, train, test)
+    by_size = _best({"size": sizes(examples.atoms)}, examples.targets, folds, train, test)
     named = {f"classical ({best.name})": best, "size only": by_size}
     return {
         name: [model.task.truth(value, None) for value in result.predictions]
@@ -54,61 +58,95 @@ def baselines(
 
 def classical(examples: Examples, kind: str, folds: list[Fold], train: np.ndarray, test: np.ndarray) -> Tuned:
     """The descriptor and learner that do best on `folds`."""
-    found = descriptors(examples.atoms, examples.shape, kind)
-    results = (tuned(name, values, examples.targets, folds, train, test) for name, values in found.items())
-    return min(results, key=lambda result: result.error)
+    return _best(descriptors(examples.atoms, examples.shape, kind), examples.targets, folds, train, test)
 
 
-def tuned(
-    name: str, values: np.ndarray, targets: np.ndarray, folds: list[Fold], train: np.ndarray, test: np.ndarray
+def _best(
+    found: dict[str, Descriptor], targets: np.ndarray, folds: list[Fold], train: np.ndarray, test: np.ndarray
 ) -> Tuned:
-    """The learner on one descriptor that does best on `folds`, and its predictions for `test`."""
+    """Only the winner sees `test`. However many shapes there are, a bounded number is in memory."""
     classify = targets.dtype.kind != "f"
     mean, deviation = (0, 1) if classify else (targets[train].mean(0), targets[train].std(0) + 1e-30)
     targets = targets if classify else (targets - mean) / deviation
-
-    # Learning takes only these rows, so that a Gram matrix needs only their columns.
     basis = np.unique(np.concatenate([train, *(rows for rows, _ in folds)]))
     basis = basis[:: -(-len(basis) // _MOST)]
+    folds = [(np.intersect1d(rows, basis), held[:: -(-len(held) // _MOST)]) for rows, held in folds]
+    truth = np.concatenate([targets[held] for _, held in folds])
 
-    def predict(learner: Any, inputs: np.ndarray, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-        rows = np.intersect1d(rows, basis)
-        if classify and len(set(targets[rows])) == 1:
-            return np.full(len(others), targets[rows[0]])
-        columns = np.searchsorted(basis, rows) if hasattr(learner, "kernel") else np.arange(inputs.shape[1])
-        with warnings.catch_warnings(action="ignore"):  # classes of one shape, collinear features
-            learner.fit(inputs[np.ix_(rows, columns)], targets[rows])
-            return learner.predict(inputs[np.ix_(others, columns)])
+    def tune(name: str) -> tuple[float, str, _Features, float | None, Any]:
+        features, tried = _Features(found[name], basis, np.concatenate([held for _, held in folds])), []
+        for gamma, learners in _learners(
+            classify, features.width > 1, len(basis), len(set(targets[train].flat))
+        ):
+            guesses = np.concatenate([features.predictions(learners, gamma, targets, *f) for f in folds], 1)
+            for learner, guess in zip(learners, guesses, strict=True):
+                error = np.mean(guess != truth if classify else np.square(guess - truth))
+                tried.append((error, f"{name}, {_NAMES[type(learner)]}", features, gamma, learner))
+        return min(tried, key=itemgetter(0))
 
-    best: Any = None
-    for label, learner, inputs in _learners(values, basis, classify, len(set(targets[train].flat))):
-        guesses = np.concatenate([predict(learner, inputs, *fold) for fold in folds])
-        truth = np.concatenate([targets[rows] for _, rows in folds])
-        error = np.mean(guesses != truth if classify else np.square(guesses - truth))
-        if best is None or error < best[0]:
-            best = error, label, learner, inputs
-    return Tuned(best[0], f"{name}, {best[1]}", predict(best[2], best[3], train, test) * deviation + mean)
+    error, name, features, gamma, learner = min(map(tune, found), key=itemgetter(0))
+    (guesses,) = features.predictions([learner], gamma, targets, np.intersect1d(train, basis), test)
+    return Tuned(error, name, guesses * deviation + mean)
 
 
 def _learners(
-    values: np.ndarray, basis: np.ndarray, classify: bool, distinct: int
-) -> Iterator[tuple[str, Any, np.ndarray]]:
-    """Each learner with its input: the features, or a Gram matrix."""
-    deviation = values[basis].std(0)
-    values = ((values - values[basis].mean(0)) / (deviation + 0.1 * np.median(deviation) + 1e-9)).astype(
-        np.float32
-    )
-    squares = euclidean_distances(values, values[basis], squared=True)
-    squares /= squares[basis].mean() + 1e-9
+    classify: bool, several: bool, count: int, distinct: int
+) -> Iterator[tuple[float | None, list[Any]]]:
+    """The learners for each width of the kernel, and for None, which stands for the features themselves."""
+    strengths = (1, 10, 100)
     for gamma in (0.3, 1.5):
-        gram = np.exp(-gamma * squares, dtype=None if classify else float)
-        for strength in (1, 10, 100):
-            if classify:
-                yield "SVM", SVC(C=strength, kernel="precomputed"), gram
-            else:
-                yield "kernel ridge", KernelRidge(strength**-2.0, kernel="precomputed"), gram
-    if classify and values.shape[1] > 1 and len(basis) > 4 * distinct:
-        yield "LDA", LinearDiscriminantAnalysis("lsqr", shrinkage=0.1), values
+        if classify:
+            yield gamma, [SVC(C=strength, kernel="precomputed", cache_size=16) for strength in strengths]
+        else:
+            yield gamma, [KernelRidge(strength**-2.0, kernel="precomputed") for strength in strengths]
+    if classify and several and count > 4 * distinct:
+        yield None, [LinearDiscriminantAnalysis("lsqr", shrinkage=0.1)]
+
+
+class _Features:
+    """One descriptor in standard scores. It is kept for the rows to learn from and for those to tune on."""
+
+    def __init__(self, descriptor: Descriptor, basis: np.ndarray, held: np.ndarray) -> None:
+        self.descriptor, self.rows = descriptor, np.union1d(basis, held)
+        self.values = descriptor(self.rows).astype(np.float32, copy=False)
+        inner, self.width = self.values[np.isin(self.rows, basis)], self.values.shape[1]
+        self.mean, deviation = inner.mean(0, dtype=float), inner.std(0, dtype=float)
+        self.unit = deviation + 0.1 * np.median(deviation) + 1e-9
+        self.spread = 2 * float(np.square(deviation / self.unit).sum()) + 1e-9  # the mean squared distance
+        self.values -= self.mean
+        self.values /= self.unit
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        if np.isin(rows, self.rows).all():
+            return self.values[np.searchsorted(self.rows, rows)]
+        return ((self.descriptor(rows) - self.mean) / self.unit).astype(np.float32)
+
+    def predictions(
+        self,
+        learners: list[Any],
+        gamma: float | None,
+        targets: np.ndarray,
+        rows: np.ndarray,
+        others: np.ndarray,
+    ) -> np.ndarray:
+        """Of each learner for `others`, after it has learned from `rows`."""
+        if targets.dtype.kind != "f" and len(set(targets[rows])) == 1:
+            return np.full((len(learners), len(others)), targets[rows[0]])
+        known = self.of(rows)
+
+        def inputs(part: np.ndarray) -> np.ndarray:
+            if gamma is None:
+                return self.of(part)
+            squares = euclidean_distances(self.of(part), known, squared=True)
+            return np.exp(-gamma / self.spread * squares, dtype=float)
+
+        with warnings.catch_warnings(action="ignore"):  # classes of one shape, collinear features
+            matrix = known if gamma is None else np.empty((len(rows), len(rows)))
+            for start in range(0, len(rows) if gamma else 0, _BLOCK):
+                matrix[start : start + _BLOCK] = inputs(rows[start : start + _BLOCK])
+            learners = [clone(learner).fit(matrix, targets[rows]) for learner in learners]  # they keep it
+            blocks = map(inputs, np.split(others, range(_BLOCK, len(others), _BLOCK)))
+            return np.concatenate([[learner.predict(block) for learner in learners] for block in blocks], 1)
 
 
 def _mean_shape(

@@ -1,6 +1,8 @@
 """Classical shape descriptors: fixed formulas with nothing to train."""
 
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,32 +13,39 @@ from ..geometry.frames import embeddings
 from ..geometry.pairs import histograms, with_normals
 
 _HARMONICS = 20
+Descriptor = Callable[[np.ndarray], np.ndarray]  # from N rows to N×K values
 
 
-def sizes(atoms: Atoms) -> np.ndarray:
-    return atoms.radius.log()[:, None].numpy()
+def sizes(atoms: Atoms) -> Descriptor:
+    return atoms.radius.log()[:, None].numpy().__getitem__
 
 
-def descriptors(atoms: Atoms, shape: Callable[[int], Shape], kind: str) -> dict[str, np.ndarray]:
-    """By name, N×K descriptors of all sorts that apply. Each ends with the size and the length or area."""
-    count = len(atoms.radius)
-    found: dict[str, np.ndarray] = {}
+def descriptors(atoms: Atoms, shape: Callable[[int], Shape], kind: str) -> dict[str, Descriptor]:
+    """By name, descriptors of all sorts that apply. Each ends with the size and the length or area."""
+    measures = torch.stack([atoms.radius, atoms.mass], 1).log().numpy()
+
+    def of_atoms(formula: Callable[[Atoms], Any]) -> Descriptor:
+        return lambda rows: np.vstack([formula(atoms.select(part)) for part in torch.tensor(rows).split(64)])
+
+    @cache
+    def series(row: int) -> np.ndarray:
+        return _fourier_series(shape(row)) / float(atoms.radius[row])
+
+    def measured(descriptor: Descriptor) -> Descriptor:
+        return lambda rows: np.hstack([descriptor(rows), measures[rows]], dtype=np.float32)
+
+    found: dict[str, Descriptor] = {}
     if atoms.points.shape[2] in (2, 3):
-        batches = [atoms.select(rows) for rows in torch.arange(count).split(64)]
-        found["pair histogram"] = np.vstack([_pair_histogram(with_normals(batch, kind)) for batch in batches])
-        found["varifold on a grid"] = np.vstack(
-            [embeddings(batch.thinned(512, False), "given")[:, 0] for batch in batches]
+        found["pair histogram"] = of_atoms(lambda batch: _pair_histogram(with_normals(batch, kind)))
+        found["varifold on a grid"] = of_atoms(
+            lambda batch: embeddings(batch.thinned(512, False), "given")[:, 0]
         )
-    if all(_is_outline(shape(row)) for row in range(count)):
-        series = (
-            np.array([_fourier_series(shape(row)) for row in range(count)]) / atoms.radius[:, None].numpy()
+    if all(_is_outline(shape(row)) for row in range(len(measures))):
+        found["Fourier magnitudes"] = lambda rows: np.abs(list(map(series, rows)))
+        found["Fourier coefficients"] = lambda rows: np.array(
+            [np.r_[s.real, s.imag] for s in map(series, rows)]
         )
-        found["Fourier magnitudes"] = np.abs(series)
-        found["Fourier coefficients"] = np.hstack([series.real, series.imag])
-    measures = np.hstack([sizes(atoms), atoms.mass.log()[:, None]])
-    return {name: np.hstack([values, measures]) for name, values in found.items()} or {
-        "size and mass": measures
-    }
+    return {name: measured(each) for name, each in found.items()} or {"size and mass": measures.__getitem__}
 
 
 def _pair_histogram(atoms: Atoms) -> np.ndarray:

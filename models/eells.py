@@ -35,6 +35,7 @@ class Eells(ZooModule):
     """
 
     network, tasks, validations = EellsNetwork, ("manifold",), math.inf
+    own_noise = False
     model: MapModel
 
     def __init__(
@@ -108,8 +109,9 @@ class Eells(ZooModule):
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         network, task = self.model.network, self.model.task
-        size, count = self.data.batch_size, len(self._x)
-        rows = slice(None) if count <= size else torch.randint(count, (size,), device=self.device)
+        ranks, count = self.trainer.world_size, len(self._x)
+        size, own = min(self.data.batch_size * ranks, count), slice(self.global_rank, None, ranks)
+        rows = own if size == count else torch.randint(count, (size,), device=self.device)[own]
         x, fitted = self._x[rows], []
 
         def members(points: Tensor) -> Tensor:
@@ -127,7 +129,8 @@ class Eells(ZooModule):
             else:
                 energy = members(x[:0]).sum()
             misses = task.manifold.squared_distance(self._y[rows], fitted[0])
-        loss = ((misses * self._shares[:, rows]).mean() + self._weight * energy) / task.variance
+        miss = (misses * self._shares[:, rows]).mean(0).sum() * (ranks / size)
+        loss = (miss + self._weight * energy) / task.variance
         self.log("train/loss", loss, batch_size=len(x))
         return loss
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,9 +35,9 @@ class Truth(NamedTuple):
         )
 
 
-def relative_error(values: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
-    """In L2, over all components and times. If the truth is all zero, anything else is 100% off."""
-    miss, size = (weights @ np.square(each).sum(1) for each in (values - truth, truth))
+def relative_error(values: np.ndarray, truth: np.ndarray, weights: np.ndarray, offset: Any = 0.0) -> float:
+    """In L2, over all components and times. If the truth is all `offset`, anything else is 100% off."""
+    miss, size = (weights @ np.square(each).sum(1) for each in (values - truth, truth - offset))
     return float(np.sqrt(miss / size)) if size else float(miss > 0)
 
 
@@ -48,10 +48,12 @@ class Solve(Task):
     Attributes:
         fields: Their names.
         given: A target, the input that it equals on a patch of the boundary, and that patch's label.
+        offsets: By field, the constant that it is measured from, where that is not zero.
     """
 
     fields: list[str]
     given: list[list[Any]]
+    offsets: dict[str, list[float]] = field(default_factory=dict)
 
     name = "solve"
     headline = "relative_error"
@@ -66,7 +68,9 @@ class Solve(Task):
 
     def judgement(self, prediction: Fields, truth: Truth) -> dict[str, Any]:
         each = {
-            f"error_of_{name}": relative_error(prediction[name], truth.values[name], truth.weights[name])
+            f"error_of_{name}": relative_error(
+                prediction[name], truth.values[name], truth.weights[name], self.offsets.get(name, 0.0)
+            )
             for name in self.fields
         }
         return {self.headline: float(np.mean(list(each.values()))), **(each if len(each) > 1 else {})}
@@ -77,6 +81,21 @@ class Solve(Task):
     def metrics(self, predictions: Sequence[Fields], truths: Sequence[Truth]) -> dict[str, float]:
         rows = list(map(self.judgement, predictions, truths))
         return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+
+
+def find_offsets(cases: Sequence[Case], intake: Any) -> dict[str, list[float]]:
+    """The mean of each target that hardly strays from it, as a temperature in kelvin does. An error relative
+    to such a field's distance from zero would look small for any model."""
+    offsets = {}
+    for each in intake.targets:
+        values = np.vstack([case.fields[each.name] for case in cases]).astype(float)
+        weights = np.concatenate([case.weights(each) / case.weights(each).sum() for case in cases])
+        mean = np.average(values, 0, weights).reshape(-1, each.width).mean(0)
+        mean = np.tile(mean, values.shape[1] // each.width)  # one for all times
+        spread = np.average(np.square(values - mean).sum(1), 0, weights) ** 0.5
+        if np.linalg.norm(mean) > 4 * spread > 1e-6 * np.linalg.norm(mean):
+            offsets[each.name] = mean.tolist()
+    return offsets
 
 
 def find_given(cases: Sequence[Case], intake: Any) -> list[list[Any]]:
@@ -165,21 +184,21 @@ class FieldModel(Trained):
         on_points: Fields = {}
         on_cells: Fields = {}
         for each in intake.targets:
-            field = values[each.name]
+            found = values[each.name]
             if each.on_cells:  # the file may have cells of a lower dimension too
                 cells = np.add.reduceat(
-                    field[case.numbers[mesh.cells.values]],
+                    found[case.numbers[mesh.cells.values]],
                     mesh.cells.starts.clip(max=len(mesh.cells.values) - 1),
                 )
                 cells /= mesh.cells.sizes.clip(1)[:, None]
-                cells[mesh.parents] = case.to_cells(field)
+                cells[mesh.parents] = case.to_cells(found)
             parts = np.split(
-                (cells if each.on_cells else field[case.numbers]).astype(dtype), len(each.arrays), 1
+                (cells if each.on_cells else found[case.numbers]).astype(dtype), len(each.arrays), 1
             )
             (on_cells if each.on_cells else on_points).update(
                 zip(each.arrays, (p[:, 0] if each.width == 1 else p for p in parts), strict=True)
             )
-        shape, simplices = mesh.shape, {name: field[mesh.parents] for name, field in on_cells.items()}
+        shape, simplices = mesh.shape, {name: found[mesh.parents] for name, found in on_cells.items()}
         shape = Shape(
             shape.points,
             shape.cells,

@@ -17,6 +17,7 @@ from .registry import TASKS, resolve
 from .zoo import load_pretrained
 
 _TRAINING = ("lr", "weight_decay", "steps", "pretrained")
+_MOST_KEPT = 512  # samples of validation shapes
 
 
 class ShapeModule(ZooModule):
@@ -53,9 +54,8 @@ class ShapeModule(ZooModule):
             )
         targets = torch.from_numpy(cohort.targets.values)[rows]
         task = resolve(TASKS[name]).from_targets(cohort.targets, targets)
-        training = Training(
-            cohort.intake, cohort.atoms.select(rows), targets, lambda k: cohort.shape(int(rows[k]))
-        )
+        atoms = getattr(cohort.atoms, "subset", cohort.atoms.select)(rows)  # streamed ones stay in the cache
+        training = Training(cohort.intake, atoms, targets, lambda k: cohort.shape(int(rows[k])))
         args = {key: value for key, value in self.hparams.items() if key not in _TRAINING}
         torch.manual_seed(seed_of())  # ranks must agree on the pose and the template
         if self.hparams["pretrained"] is None:
@@ -95,6 +95,10 @@ class ShapeModule(ZooModule):
         self.log("train/loss", loss, batch_size=len(targets), prog_bar=False)
         return loss
 
+    def truth(self, row: int) -> Any:
+        cohort = self.data.cohort
+        return self.model.task.truth(cohort.targets.values[row], cohort.shape(row))
+
     def judge(self, batch: Any) -> None:
         network, task, cohort = self.model.network, self.model.task, self.data.cohort
         for targets, rows in zip(batch[1].split(BATCH), batch[2].split(BATCH), strict=True):
@@ -102,7 +106,7 @@ class ShapeModule(ZooModule):
             samples = {
                 row: self._samples.get(row) or self.model.sample(shape) for row, shape in shapes.items()
             }
-            if self.trainer.validating:
+            if self.trainer.validating and len(self._samples) < _MOST_KEPT:
                 self._samples |= samples
             atoms = Atoms.stack(list(samples.values()))
             view = network.view(atoms).to(self.device)

@@ -1,6 +1,7 @@
 """The Lightning modules that train the neural operators."""
 
 import time
+from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
@@ -9,8 +10,9 @@ from torch import Tensor
 from ..geometry import InputError
 from ..geometry.cases import with_progress
 from ..geometry.pullback import Pulled, Transfer
+from ..geometry.ranks import world_size
 from .base_module import Judged, ZooModule, seed_of
-from .fields import FieldModel, Solve, Truth, find_given
+from .fields import FieldModel, Solve, Truth, find_given, find_offsets
 from .gaussian_process import Response
 from .networks.dimon import DimonNetwork
 from .networks.operator import OperatorNetwork
@@ -22,13 +24,19 @@ _CORE_STEPS = 200
 
 
 class FieldModule(ZooModule):
-    """It takes its data from a `FieldData`. The loss is the relative L2 error on the reference."""
+    """It takes its data from a `FieldData`. The loss is the relative L2 error on the reference.
+
+    Of more training cases than fit in memory, an even share sets the bases, and all are streamed.
+    """
 
     tasks = ("solve",)
+    own_noise = False
 
     def __init__(self) -> None:
         super().__init__()
         self._train: Any = None
+        self._stream: Callable[[list[int]], Pulled] | None = None
+        self._sources: Any = None
         self._began: float | None = None
         self._held: dict[int, tuple[Transfer, Pulled]] = {}
 
@@ -39,17 +47,27 @@ class FieldModule(ZooModule):
                 f"too few cases: {len(rows)} are left to train on, and {_LEAST_CASES} are needed"
             )
         reference = data.reference()
+        if reference.shared and self.hparams.get("code") == "momenta":
+            raise InputError(
+                "the meshes correspond, so none is registered and there are no momenta: "
+                "use --model.code displacement"
+            )
         # All at once, so that every case that cannot be registered is named before any training.
-        pulled = data.pulled(reference, [*rows, *data.parts["val"], *data.parts["test"]])
+        load = data.puller(reference, [*rows, *data.parts["val"], *data.parts["test"]], shard=True)
+        rows = data.few("train")
+        pulled = load(rows + data.few("val"))
         train = pulled.select(slice(len(rows)))
         self._began = time.process_time()
         torch.manual_seed(seed_of())
         args = {key: value for key, value in self.hparams.items() if key not in _TRAINING}
         network = self.network(cohort.intake, len(cohort.intake.targets), **args)
         network.calibrate(reference, train, self.hparams.get("response"))
-        given = find_given([cohort.case(row) for row in rows[:: 1 + len(rows) // 64]], cohort.intake)
-        self.model = FieldModel(network, Solve([each.name for each in cohort.intake.targets], given))
-        self.model.learn_limits(pulled.select(slice(len(rows) + len(data.parts["val"]))))
+        cases, intake = [cohort.case(row) for row in rows[:: 1 + len(rows) // 64]], cohort.intake
+        task = Solve(
+            [each.name for each in intake.targets], find_given(cases, intake), find_offsets(cases, intake)
+        )
+        self.model = FieldModel(network, task)
+        self.model.learn_limits(pulled)
         self._prepare(train, rows)
 
     def _prepare(self, train: Pulled, rows: list[int]) -> None:
@@ -59,19 +77,33 @@ class FieldModule(ZooModule):
         self._train = [places], network.features(train), network.goals(train), [network.norms(train)]
 
     def on_train_start(self) -> None:
-        if self._train is None:  # the model came from a checkpoint
-            rows = self.data.parts["train"].tolist()
-            self._prepare(self.data.pulled(self.model.network.reference, rows), rows)
+        rows, few = self.data.parts["train"].tolist(), self.data.few("train")
+        if self._train is None or len(few) < len(rows):
+            load = self.data.puller(self.model.network.reference, rows, shard=True)
+            self._stream = load if len(few) < len(rows) else None
+            self._prepare(load(few), few)
         self._train = [[tensor.to(self.device) for tensor in tensors] for tensors in self._train]
 
-    def _loss(self, places: Tensor) -> Tensor:
-        features, goals, (norms,) = ([tensor[places] for tensor in tensors] for tensors in self._train[1:])
-        with torch.autocast(places.device.type, enabled=False):  # the errors are below half precision's
-            return (self.model.network.errors(features, goals) / norms).mean()
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        batch = super().on_before_batch_transfer(batch, dataloader_idx)
+        return self._stream(batch.tolist()) if self._stream and self.trainer.training else batch
 
-    def training_step(self, batch: Tensor, batch_idx: int) -> Tensor:
-        loss = self._loss(self._train[0][0][batch])
-        self.log("train/loss", loss, batch_size=len(batch))
+    def _kept(self, places: Tensor) -> list[list[Tensor]]:
+        return [[tensor[places] for tensor in tensors] for tensors in self._train[1:]]
+
+    def _loss(self, features: list[Tensor], goals: list[Tensor], norms: list[Tensor]) -> Tensor:
+        return (self.model.network.errors(features, goals) / norms[0]).mean()
+
+    def training_step(self, batch: Tensor | Pulled, batch_idx: int) -> Tensor:
+        network = self.model.network
+        with torch.autocast(self.device.type, enabled=False):  # the errors are below half precision's
+            if isinstance(batch, Pulled):
+                norms = network.norms(batch, 0.1 * self._train[3][0].mean())
+                parts = [network.features(batch), network.goals(batch), [norms]]
+            else:
+                parts = self._kept(self._train[0][0][batch])
+            loss = self._loss(*parts)
+        self.log("train/loss", loss, batch_size=len(parts[2][0]))
         return loss
 
     def optimizer(self) -> torch.optim.Optimizer:
@@ -84,29 +116,38 @@ class FieldModule(ZooModule):
         return model
 
     def setup(self, stage: str) -> None:
-        self._held = {}
+        self._held, self._sources = {}, None
         super().setup(stage)
+        if world_size() > 1:  # the model is now the first rank's
+            self._train = None
 
     def on_validation_start(self) -> None:
-        self._hold("val")
+        self._register("val")
 
     def on_test_start(self) -> None:
-        self._hold("test")
+        self._register("test")
 
-    def _hold(self, part: str) -> None:
-        """Every rank takes all the rows, as they share the registering."""
-        if rows := [row for row in self.data.parts[part].tolist() if row not in self._held]:
-            reference = self.model.network.reference
-            transfers, pulled = self.data.transfers(reference, rows), self.data.pulled(reference, rows)
-            self._held |= {row: (transfers(row), pulled.select([k])) for k, row in enumerate(rows)}
+    def _register(self, part: str) -> None:
+        if self._sources is None:
+            reference, rows = self.model.network.reference, self.data.parts[part].tolist()
+            self._sources = [
+                get(reference, rows, shard=True) for get in (self.data.transfers, self.data.puller)
+            ]
+
+    def truth(self, row: int) -> Truth:
+        return Truth.of(self.data.cohort.case(row), self.model.network.intake)
 
     def judge(self, batch: Tensor) -> None:
-        model, rows = self.model, batch.tolist()
-        transfers, cases = zip(*map(self._held.get, rows), strict=True)
+        model, (transfer_of, load) = self.model, self._sources
+        found = {row: self._held.get(row) or (transfer_of(row), load([row])) for row in batch.tolist()}
+        if self.trainer.validating and len(self._held) < self.data.cohort.most // 8:
+            self._held |= found
+        transfers, cases = zip(*found.values(), strict=True)
         solved = model.on_reference(Pulled(*map(torch.cat, zip(*cases, strict=True))))
-        for row, transfer, values in zip(rows, transfers, solved, strict=True):
+        for row, transfer, values in zip(found, transfers, solved, strict=True):
             pair = model.on_mesh(transfer, values), Truth.of(transfer.case, transfer.intake)
-            self.judged[row] = Judged(*pair, model.task.judgement(*pair)[model.task.headline])
+            cells = model.task.judgement(*pair)
+            self.judged[row] = Judged(*pair, cells[model.task.headline], cells)
 
 
 class Dimon(FieldModule):
@@ -115,7 +156,7 @@ class Dimon(FieldModule):
     Args:
         width: Of the layers, and the number of products.
         depth: The number of hidden layers in each branch. The trunk has one more.
-        code: What the shape's principal components are of. Meshes that correspond have no momenta.
+        code: What the shape's principal components are of. Momenta need meshes that do not correspond.
         sharpness: A factor on the first weights of the trunk, which lets it see fine detail sooner.
         shape_modes: The most principal components of the shapes.
         input_modes: The same for the input fields.
@@ -177,7 +218,7 @@ class Operator(FieldModule):
 
     def build(self, data: Any) -> None:
         super().build(data)
-        network, count = self.model.network, len(data.parts["train"])
+        network, count = self.model.network, len(data.few("train"))
         steps = min(_CORE_STEPS, self.hparams["steps"] // 2)
 
         def fit(core: list[torch.nn.Parameter]) -> None:
@@ -185,15 +226,21 @@ class Operator(FieldModule):
             for step in with_progress(range(steps), "Fitting the step"):
                 optimizer.param_groups[0]["lr"] = 0.05 * min((step + 1) / 8, 1 - step / steps)
                 optimizer.zero_grad()
-                self._loss(torch.randperm(count)[:8]).backward(inputs=core)
+                self._loss(*self._kept(torch.randperm(count)[:8])).backward(inputs=core)
                 torch.nn.utils.clip_grad_norm_(core, 1)
                 optimizer.step()
             optimizer.zero_grad()
 
         with torch.enable_grad():
-            network.settle(*self._train[1:3], fit, lambda: self._loss(torch.arange(min(count, 64))).item())
+            some = torch.arange(min(count, 64))
+            network.settle(*self._train[1:3], fit, lambda: self._loss(*self._kept(some)).item())
         if not network.found["stepped"]:
             del self._train[1][2:]
+
+    def on_validation_start(self) -> None:
+        super().on_validation_start()
+        if self.model.network.found.get("blended") and self.trainer.state.fn == "fit":
+            self.model.network.weigh(self._sources[1](self.data.few("val")).to(self.device))
 
     def optimizer(self) -> torch.optim.Optimizer:
         """The core's weights are physical constants, which must not decay."""

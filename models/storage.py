@@ -5,6 +5,7 @@ Loading builds from the closed registries, so a file can never import or run any
 
 import hashlib
 import json
+import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -77,16 +78,35 @@ def _blaming(fault: str) -> Iterator[None]:
 
 
 def save_model(model: Trained, folder: PathLike) -> None:
-    """Write the pair of files. The description comes last and has a hash of both, so the two match."""
+    """Write the pair of files. At any moment the folder holds the whole of the old model or of the new one.
+
+    The new description waits under a name that is made from the new weights, and counts once they are there.
+    """
     weights = safetensors.torch.save(
         {name: t.detach().cpu().contiguous() for name, t in model.state_dict().items()}
     )
     description = describe(model)
     description["sha256"] = _digest(description, weights)
     text = json.dumps(description, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-    for name, content in (("model.safetensors", weights), ("model.json", text.encode())):
-        with writing(Path(folder, name)) as path:
+    waiting = _waiting(folder, weights)
+    for target, content in ((waiting, text.encode()), (Path(folder, "model.safetensors"), weights)):
+        with writing(target) as path:
             path.write_bytes(content)
+            flush(path)
+    with naming(folder):
+        waiting.replace(Path(folder, "model.json"))
+        for stale in Path(folder).glob(".model-*.json"):
+            stale.unlink()
+
+
+def flush(path: Path) -> None:
+    """Before a file replaces its forerunner: a machine that went down then could keep neither."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+def _waiting(folder: PathLike, weights: bytes) -> Path:
+    return Path(folder, f".model-{hashlib.sha256(weights).hexdigest()[:16]}.json")
 
 
 def _digest(description: dict[str, Any], weights: bytes) -> str:
@@ -95,12 +115,18 @@ def _digest(description: dict[str, Any], weights: bytes) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode() + weights).hexdigest()
 
 
+def _description(path: Path) -> Any:
+    with reading(path), _blaming("it is not a model's JSON"):
+        return json.loads(path.read_bytes())
+
+
 def load_model(folder: PathLike) -> Any:
-    with reading(Path(folder, "model.json")) as path, _blaming("it is not a model's JSON"):
-        description = json.loads(path.read_bytes())
+    description = _description(Path(folder, "model.json"))
     with reading(Path(folder, "model.safetensors")) as path, _blaming("it is not a safetensors file"):
         weights = path.read_bytes()
         tensors = safetensors.torch.load(weights)
+    if (waiting := _waiting(folder, weights)).exists():  # a save was cut short between the two files
+        description = _description(waiting)
     with naming(Path(folder, "model.json")):
         model = build(description, tensors)
         if description.get("sha256") != _digest(description, weights):

@@ -9,12 +9,17 @@ from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from rich.console import Console
 from rich.progress import Progress
 
-from ..geometry.files import atomic_path, write_table
+from ..geometry.files import write_table
+from ..geometry.files.faults import writing
+from ..geometry.ranks import gathered
+from ..models.storage import flush
 from .run_folder import RunFolder
+
+MOST_UNSAVED = 300.0  # seconds of training, if an epoch ends then
 
 
 class Recorder(Checkpoint):
-    """After each validated epoch, rewrites `metrics.csv` and `last.ckpt`.
+    """After each validated epoch, or one every five minutes, rewrites `metrics.csv` and `last.ckpt`.
 
     The history lives in the checkpoint, so a resumed fit neither loses a row nor repeats one.
     """
@@ -26,12 +31,12 @@ class Recorder(Checkpoint):
         self.count, self.saved, self.seconds = 0, 0, 0.0
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        self.origin = time.monotonic() - self.seconds
+        self.origin, self.due = time.monotonic() - self.seconds, self.seconds + MOST_UNSAVED
 
     def on_train_batch_end(
         self, trainer: Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        self.total = self.total + outputs["loss"].detach() * trainer.accumulate_grad_batches
+        self.total = self.total + outputs["loss"].detach() * (trainer.accumulate_grad_batches * module.share)
         self.count, self.seconds = self.count + 1, time.monotonic() - self.origin
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
@@ -44,7 +49,7 @@ class Recorder(Checkpoint):
                 {
                     "epoch": epoch,
                     "step": trainer.global_step,
-                    "train/loss": float(self.total) / self.count,
+                    "train/loss": self._pooled() / self.count,
                     **metrics,
                 }
             )
@@ -54,20 +59,26 @@ class Recorder(Checkpoint):
         if (
             len(self.history) > self.saved
             or (trainer.current_epoch + 1) % (trainer.check_val_every_n_epoch or 1) == 0
+            or any(gathered(self.seconds > self.due))
         ):
             self.save(trainer)
 
     def save(self, trainer: Trainer) -> None:
         """All ranks must call it."""
-        self.saved = len(self.history)
+        self.saved, self.total, self.due = len(self.history), self._pooled(), self.seconds + MOST_UNSAVED
         if not trainer.is_global_zero:
             trainer.save_checkpoint(
                 self.run.checkpoint, weights_only=False
             )  # it takes part, and writes nothing
             return
-        with atomic_path(self.run.checkpoint) as path:
+        with writing(self.run.checkpoint) as path:
             trainer.save_checkpoint(path, weights_only=False)
+            flush(path)
         self.write_metrics()
+
+    def _pooled(self) -> float:
+        totals = gathered(float(self.total))
+        return sum(totals) / len(totals)
 
     def write_metrics(self, *more: dict[str, Any]) -> None:
         rows = [*self.history, *more]

@@ -1,22 +1,25 @@
 """`shapezoo fit`, `validate` and `test`: LightningCLI's own, around a run folder."""
 
 import logging
+import signal
 import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
-from pytorch_lightning.utilities.rank_zero import rank_zero_only
 
 from ..datamodules.base import CaseData
 from ..geometry import InputError
+from ..geometry.cases import attempt
+from ..geometry.ranks import agree, from_first, rank, world_size
 from ..models.base_module import ZooModule
 from ..models.storage import read_checkpoint
 from ..models.zoo import load_pretrained
@@ -26,7 +29,9 @@ from .configs import expanded, module_class
 from .families import family
 from .loopback import keep_ranks_on_loopback
 from .outcome import summary
+from .ranks import joined, launched, ranks
 from .run_folder import RunFolder
+from .signals import stoppable
 from .tracking import Tracking, sweep_trial, tracked
 
 _TRAINER = {
@@ -45,8 +50,8 @@ _NOISE = (
 def run(command: str, argv: list[str]) -> None:
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    words = expanded(command, argv)
-    with warnings.catch_warnings():
+    with ranks(), stoppable(), warnings.catch_warnings():
+        words = expanded(command, argv)
         for message in _NOISE:
             warnings.filterwarnings("ignore", message)
         try:
@@ -57,7 +62,7 @@ def run(command: str, argv: list[str]) -> None:
                 subclass_mode_model=True,
                 save_config_callback=None,
                 seed_everything_default=0,
-                trainer_defaults=_TRAINER,
+                trainer_defaults=_TRAINER | launched(),
                 parser_kwargs={"prog": "shapezoo"},
                 load_from_checkpoint_support=False,
             )
@@ -65,9 +70,9 @@ def run(command: str, argv: list[str]) -> None:
             raise InputError(str(error)) from None
 
 
-@rank_zero_only
 def _say(*lines: str, file: Any = None) -> None:
-    print(*lines, sep="\n", file=file or sys.stderr, flush=True)
+    if rank() == 0:
+        print(*lines, sep="\n", file=file or sys.stderr, flush=True)
 
 
 class ShapeCLI(LightningCLI):
@@ -99,28 +104,59 @@ class ShapeCLI(LightningCLI):
         self.options = self.config_init[self.subcommand]
         self.datamodule, self.model = self.options.data, self.options.model
 
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        trainer: Any = super().instantiate_trainer(**kwargs)
+        trainer._signal_connector.register_signal_handlers = lambda: None  # see `stoppable`
+        return trainer
+
     def _run_subcommand(self, subcommand: str) -> None:
-        if self.options.trainer.num_nodes == 1:
+        with self._all_ranks():
+            if subcommand == "fit":
+                self._fit()
+            else:
+                self._judge(subcommand)
+
+    @contextmanager
+    def _all_ranks(self) -> Iterator[None]:
+        """Have Lightning start its ranks now and not at the first step, so that they share the preparing."""
+        trainer = self.instantiate_trainer(logger=False, callbacks=[])
+        strategy: Any = trainer.strategy
+        wanted = trainer.num_devices * trainer.num_nodes
+        if wanted > 1 and getattr(strategy, "_start_method", "popen") != "popen":
+            raise InputError("shapezoo starts its ranks as commands of their own: use --trainer.strategy ddp")
+        started = world_size() if world_size() > 1 else trainer.world_size
+        if started != wanted:
+            raise InputError(
+                f"--trainer.devices and --trainer.num_nodes ask for {wanted} processes, and the launcher has "
+                f"started {started}. Leave them out, and give torchrun or srun one process for each device"
+            )
+        if wanted == world_size():
+            yield
+            return
+        if trainer.num_nodes == 1:
             keep_ranks_on_loopback()
-        if subcommand == "fit":
-            self._fit()
-        else:
-            self._judge(subcommand)
+        cluster = strategy.cluster_environment
+        strategy.launcher.launch(strategy.set_world_ranks, trainer=trainer)
+        try:
+            with joined(cluster.global_rank(), wanted, cluster.main_address, cluster.main_port):
+                yield
+        except BaseException:
+            strategy.launcher.kill(getattr(signal, "SIGKILL", signal.SIGTERM))  # they may be waiting on a GPU
+            raise
 
     def _fit(self) -> None:
         config, data = self.config.fit, self.datamodule
         if len(self.model.tasks) == 1 and "task" in config.data:
             config.data.task = data.task = self.model.tasks[0]
         splits = data.folds(config.folds) if config.folds is not None else []
-        data.fingerprint()  # bad input ends the run here, before anything is written
+        agree(data.fingerprint(), "data")  # bad input ends the run here, before anything is written
         source = Path(data.root).resolve().name if data.root else data.name
         out = Path(config.out or f"runs/{source}-{self.model.network.name}", sweep_trial() or "").expanduser()
         config.out = str(out)
         for name in filter(config.data.get, ("root", "surface", "covariates")):  # for `test`, from any folder
             config.data[name] = str(Path(config.data[name]).expanduser().resolve())
-        if not RunFolder(out).state:
+        if not from_first(RunFolder(out).state):
             self._build(data, config.ckpt_path)  # and so do settings that do not suit the data
-            self.instantiate_trainer(logger=False, callbacks=[])
         with self._claimed(out, data) as run:
             if run.finished:
                 _say(f"{out} has finished already.")
@@ -136,9 +172,14 @@ class ShapeCLI(LightningCLI):
         config.ckpt_path = None
         config.pop("config", None)
         self.resolved = self._parser("fit").dump(config, skip_none=False)
-        writes = rank_zero_only.rank == 0 and not self.options.trainer.fast_dev_run  # type: ignore[attr-defined]
-        with run.claimed(self.resolved, data) if writes else nullcontext():
+        with ExitStack() as stack:
+            writes = rank() == 0 and not self.options.trainer.fast_dev_run
+            refusal = attempt(stack.enter_context, run.claimed(self.resolved, data)) if writes else None
+            refusal, run.state = from_first((refusal, run.state))
+            if refusal:
+                raise refusal
             yield run
+            run.state = from_first(run.state)  # the others wait here for the report
 
     def _cross_validate(self, out: Path, splits: list[CaseData]) -> dict[str, Any]:
         """Each fold is a run of its own. Returns lists of the folds' scores, by method and metric."""
@@ -175,6 +216,9 @@ class ShapeCLI(LightningCLI):
 
     def _train(self, run: RunFolder, data: CaseData, start: Any, folds: dict[str, Any]) -> None:
         options = self.options
+        agree(
+            run.checkpoint.exists(), f"views of {run.path}: to resume, it must be on a disk that they share"
+        )
         checkpoint = run.checkpoint if run.checkpoint.exists() and not options.trainer.fast_dev_run else start
         self._build(data, checkpoint)
         self._add_configure_optimizers_method_to_model("fit")

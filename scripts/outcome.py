@@ -1,14 +1,29 @@
 """How a trained model did on held-out cases, beside its baselines."""
 
 import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..datamodules.base import CaseData
-from ..models.base_module import Judged
-from .families import family
+from ..models.base_module import Judged, ZooModule, scores
+
+_MOST_SHAPES = 512  # that the baselines make at once
+
+
+class _OnDemand(Sequence[Any]):
+    """Shapes and fields are made again whenever they are asked for."""
+
+    def __init__(self, make: Callable[[int], Any], rows: np.ndarray) -> None:
+        self.make, self.rows = make, rows.tolist()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, k: Any) -> Any:
+        return list(map(self.make, self.rows[k])) if isinstance(k, slice) else self.make(self.rows[k])
 
 
 @dataclass(frozen=True)
@@ -18,6 +33,7 @@ class Outcome:
     Attributes:
         part: "test", or "val" where the data has no test part.
         rows: Of the cohort.
+        cells: The task's `judgement`.
         scores: Metrics by method, with the model first.
     """
 
@@ -26,19 +42,33 @@ class Outcome:
     part: str
     rows: np.ndarray
     names: list[str]
-    predictions: list[Any]
-    truths: list[Any]
+    predictions: Sequence[Any]
+    truths: Sequence[Any]
     losses: list[float]
+    cells: list[dict[str, Any]]
     scores: dict[str, dict[str, float]]
 
     @classmethod
-    def of(cls, model: Any, data: CaseData, part: str, judged: dict[int, Judged]) -> "Outcome":
-        rows = np.array(list(judged))
-        predictions, truths, losses = map(list, zip(*judged.values(), strict=True))
-        methods = {model.network.name: predictions, **family(model).baselines(model, data, rows)}
-        scores = {name: model.task.metrics(guesses, truths) for name, guesses in methods.items()}
+    def of(cls, module: ZooModule, model: Any, part: str, baselines: Callable[..., Any]) -> "Outcome":
+        """From the cases that the module has just judged. `baselines` is that of the model's family."""
+        data, task, rows = module.data, model.task, np.array(list(module.judged))
+        predictions: Sequence[Any]
+        truths: Sequence[Any]
+        predictions, truths, losses, cells = map(list, zip(*module.judged.values(), strict=True))
+        if task.makes_shapes:
+            predictions = _OnDemand(lambda row: module.whole(data.collate()([row]))[row].prediction, rows)
+            truths = _OnDemand(module.truth, rows)
+        else:
+            cells = list(map(task.judgement, predictions, truths))
+        methods = defaultdict(list, {model.network.name: list(module.judged.values())})
+        size = _MOST_SHAPES if task.makes_shapes else len(rows)
+        for start in range(0, len(rows), size):
+            for name, guesses in baselines(model, data, rows[start : start + size]).items():
+                for k, guess in enumerate(guesses, start):
+                    methods[name].append(Judged(guess, truths[k], math.nan).brief(task))
+        found = {name: scores(task, judged) for name, judged in methods.items()}
         names = [data.cohort.names[row] for row in rows]
-        return cls(model, data, part, rows, names, predictions, truths, losses, scores)
+        return cls(model, data, part, rows, names, predictions, truths, losses, cells, found)
 
     def shape(self, k: int) -> Any:
         return self.data.cohort.shape(self.rows[k])
@@ -60,10 +90,8 @@ def summary(results: dict[str, Any]) -> list[str]:
     lines, part = [], {"val": "validation", "test": "test"}[results["part"]]
     width = max(map(len, results["scores"]))
     for method, metrics in results["scores"].items():
-        scores = ", ".join(
-            f"{name.replace('_', ' ')} {shown(name, value)}" for name, value in metrics.items()
-        )
-        lines.append(f"{method:{width}}  {part} {scores}")
+        cells = ", ".join(f"{name.replace('_', ' ')} {shown(name, value)}" for name, value in metrics.items())
+        lines.append(f"{method:{width}}  {part} {cells}")
     for method, metrics in results.get("folds", {}).items():
         name, values = next(iter(metrics.items()))
         lines.append(f"{method:{width}}  {len(values)}-fold {name.replace('_', ' ')} {spread(name, values)}")

@@ -1,15 +1,22 @@
 """`shapezoo predict`."""
 
 import argparse
+import os
 from pathlib import Path
+
+import torch
 
 from ..geometry import InputError
 from ..models import load_pretrained
 from .families import family
+from .ranks import ranks
 
 
 def run(command: str, argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(f"shapezoo {command}", description="Apply a trained model to files.")
+    parser = argparse.ArgumentParser(
+        f"shapezoo {command}",
+        description="Apply a trained model to files. Under torchrun or srun the ranks share them.",
+    )
     parser.add_argument("model", help="a run folder, or a name from `shapezoo list`")
     parser.add_argument("files", nargs="+", type=Path, help="shapes, meshes or tables, or folders of them")
     parser.add_argument("--out", type=Path, help="a .csv file or a folder (default: print the table)")
@@ -34,9 +41,12 @@ def run(command: str, argv: list[str]) -> None:
     )
     parser.add_argument("--device", default="cpu", help="such as cuda")
     options = parser.parse_intermixed_args(argv)
-    model = load_pretrained(options.model)
-    try:
-        model.to(options.device)
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"cannot use the device {options.device!r}: {error}") from None
-    family(model).predict(model, options)
+    with ranks():
+        model, device = load_pretrained(options.model), options.device
+        try:
+            if device == "cuda" and "LOCAL_RANK" in os.environ:
+                torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % max(torch.cuda.device_count(), 1))
+            model.to(device)
+        except (RuntimeError, AssertionError, AttributeError) as error:
+            raise InputError(f"cannot use the device {device!r}: {error}") from None
+        family(model).predict(model, options)

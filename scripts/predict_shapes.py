@@ -1,17 +1,16 @@
 """Predictions for shape files: a table, and shapes where the task or the user asks for them."""
 
-import sys
-from collections.abc import Iterator
-from itertools import tee
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..geometry import BadFiles, InputError, Shape, write_shape
-from ..geometry.cases import iter_cases
-from ..geometry.files import write_table
+from ..geometry import InputError, Shape, write_shape
+from ..geometry.cases import attempt
+from ..geometry.files import check_format
 from ..geometry.folders import is_label_table
-from ..models.model import Model
+from ..models.model import BATCH, Model, Result
 from .paths import input_paths, output_paths
+from .predictions import Row, outdate, write_predictions
 
 
 def predict(
@@ -39,43 +38,28 @@ def predict(
         raise InputError(
             f"the results would overwrite input files, so give another folder or name: {', '.join(clashes)}"
         )
-    failures: dict[str, str] = {}
-    unusual: list[Path] = []
+    if model.task.makes_shapes:
+        check_format(suffix, model.network.template())  # type: ignore[operator]
 
-    def readable() -> Iterator[tuple[Path, Any]]:
-        for path, sample in iter_cases(model.sample, paths, description="Predicting"):
-            if isinstance(sample, InputError):
-                failures[str(path)] = str(sample).removeprefix(f"{path}: ")
-            else:
-                yield path, sample
+    def row(path: Path, result: Result) -> Row:
+        if path in written:
+            outdate(table)
+            write_shape(written[path], _coloured(model, path) if colour else result.prediction)
+        cells = model.task.columns(
+            written[path] if model.task.makes_shapes else result.prediction, result.output
+        )
+        vector = {f"embedding_{k}": v for k, v in enumerate(result.embedding.numpy() if embeddings else ())}
+        return {"file": path, next(iter(cells)): None, "warning": result.warning} | cells | vector
 
-    def rows() -> Iterator[dict[str, Any]]:
-        named, samples = tee(readable())
-        for result, (path, _) in zip(model.run(sample for _, sample in samples), named, strict=True):
-            if path in written:
-                write_shape(written[path], _coloured(model, path) if colour else result.prediction)
-            unusual.extend([path] if result.warning else [])
-            cells = model.task.columns(
-                written[path] if model.task.makes_shapes else result.prediction, result.output
-            )
-            row = {"file": path, next(iter(cells)): None, "warning": result.warning} | cells
-            yield row | {
-                f"embedding_{k}": v for k, v in enumerate(result.embedding.numpy() if embeddings else ())
-            }
-        if len(failures) == len(paths):  # an earlier table stays as it is
-            raise BadFiles(failures)
+    def job(block: Sequence[Path]) -> list[Any]:
+        samples = [attempt(model.sample, path) for path in block]
+        results = model.run(sample for sample in samples if not isinstance(sample, InputError))
+        return [
+            sample if isinstance(sample, InputError) else row(path, next(results))
+            for path, sample in zip(block, samples, strict=True)
+        ]
 
-    try:
-        write_table(table, rows())
-    finally:
-        if unusual:
-            count = f"{len(unusual)} of {len(paths)} shapes are"
-            print(
-                f"{count} unlike the training data, such as {unusual[0]}: see the column `warning`.",
-                file=sys.stderr,
-            )
-    if failures:
-        raise BadFiles(failures)
+    write_predictions(table, job, paths, BATCH, "shapes are unlike the training data")
 
 
 def _coloured(model: Model, path: Path) -> Shape:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from ..datamodules.base import CaseData
 from ..geometry import InputError, read_table
-from ..geometry.files import write_table
+from ..geometry.files import is_stray, write_table
 from ..geometry.files.faults import decoding, reading, writing
 
 FORMAT = 1  # of run.json
@@ -49,11 +49,7 @@ class RunFolder:
     @contextmanager
     def claimed(self, config: str, data: CaseData) -> Iterator[None]:
         """Hold the folder for the fit with this YAML config and data. Any other fit's folder is refused."""
-        if (
-            not self.state
-            and self.path.exists()
-            and any(not p.name.startswith(".") for p in self.path.iterdir())
-        ):
+        if not self.state and self.path.exists() and any(not is_stray(p) for p in self.path.iterdir()):
             raise InputError(f"{self.path}: it has other files in it, so give a new or empty folder as --out")
         self.path.mkdir(parents=True, exist_ok=True)
         try:
@@ -65,6 +61,8 @@ class RunFolder:
             if not self.state:
                 self.update(format_version=FORMAT, wandb_id=secrets.token_hex(6), data=data.fingerprint())
             self._refuse_another(config, data)
+            for draft in self.path.glob(f".{'[0-9a-f]' * 16}.*"):  # of saves that were killed
+                draft.unlink()
             if not self.config.exists():
                 cohort = data.cohort
                 parts = {row: part for part, rows in data.parts.items() for row in rows}
@@ -92,9 +90,10 @@ class RunFolder:
             raise InputError(f"{self.path} holds a different fit ({'; '.join(changes)}). Give another --out")
 
     def update(self, **facts: Any) -> None:
-        self.state |= facts
+        text = json.dumps(self.state | facts, indent=2) + "\n"
         with writing(self.path / "run.json") as path:
-            path.write_text(json.dumps(self.state, indent=2) + "\n", "utf-8")
+            path.write_text(text, "utf-8")
+        self.state = json.loads(text)
 
     def seen(self, column: str) -> dict[str, str]:
         """By "key" or "group", the part that each had in the fit. If it had two, training counts."""

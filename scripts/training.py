@@ -9,7 +9,7 @@ from pytorch_lightning.loggers import WandbLogger
 
 from ..datamodules.base import CaseData
 from ..geometry.files import write_table
-from ..models.base_module import ZooModule
+from ..models.base_module import ZooModule, scores
 from ..models.storage import save_model
 from .callbacks import Recorder
 from .families import family
@@ -48,22 +48,22 @@ def train(
     model = module.export()
     module.model = deepcopy(model)
     part = "test" if len(data.parts["test"]) else "val"
-    (scores,) = (trainer.test if part == "test" else trainer.validate)(module, datamodule=data, verbose=False)
+    (logged,) = (trainer.test if part == "test" else trainer.validate)(module, datamodule=data, verbose=False)
     if not trainer.is_global_zero:
         return
 
     from .report import figures, write_report
     from .tracking import log_outcome
 
-    judged = module.judged.values()
-    own = model.task.metrics([item.prediction for item in judged], [item.truth for item in judged])
+    judged = list(module.judged.values())
+    own = scores(model.task, judged)
     model.about |= {
         "part": part,
         "shapes": len(judged),
         "scores": {k: v for k, v in own.items() if math.isfinite(v)},
     }
     save_model(model, run.path)  # first, since all that follows can be done without
-    outcome = Outcome.of(model, data, part, module.judged)
+    outcome = Outcome.of(module.eval(), model, part, family(model).baselines)
     parameters = sum(parameter.numel() for parameter in model.parameters())
     results = {
         "part": part,
@@ -72,11 +72,10 @@ def train(
         "parameters": parameters,
         "seconds": recorder.seconds,
     }
-    recorder.write_metrics({"step": model.about.get("step"), **scores})
-    columns = (model.task.judgement(*pair) for pair in zip(outcome.predictions, outcome.truths, strict=True))
+    recorder.write_metrics({"step": model.about.get("step"), **logged})
     write_table(
         run.path / f"{part}.csv",
-        ({"file": name, **row} for name, row in zip(outcome.names, columns, strict=True)),
+        ({"file": name, **row} for name, row in zip(outcome.names, outcome.cells, strict=True)),
     )
     pictures = figures(outcome, recorder.history)
     write_report(run.path / "report.html", outcome, results, pictures, family(model).notes(module, data))

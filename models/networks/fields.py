@@ -156,11 +156,11 @@ class FieldNetwork(BaseNetwork):
         """The B×T×N×C standard scores of the targets, scaled so that their plain norm is the L2 norm."""
         return self.target_scores(pulled.targets).transpose(1, 2) * self.weights.sqrt()[:, None]
 
-    def norms(self, pulled: Pulled) -> Tensor:
+    def norms(self, pulled: Pulled, least: Tensor | None = None) -> Tensor:
         """What each case's error is relative to. One that is all but zero must not outweigh the others."""
         values = pulled.targets / self.target_scores.unit
         norms = (values.square().sum((2, 3)) @ self.weights.double()).sqrt().float()
-        return norms.clamp(min=0.1 * float(norms.mean()) + 1e-12)
+        return norms.clamp(min=0.1 * norms.mean() + 1e-12 if least is None else least)
 
     def solve(self, pulled: Pulled) -> Tensor:
         """B×N×T×C targets, in their own units."""

@@ -1,8 +1,6 @@
 """Neural operators."""
 
-import sys
 from argparse import Namespace
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ...datamodules.parameters import find_table, mesh_files, read_parameters
-from ...geometry import BadFiles, InputError
-from ...geometry.cases import iter_cases
-from ...geometry.files import write_table
+from ...geometry import InputError
+from ...geometry.cases import attempt
 from ...geometry.files.meshes import KEEP_FIELDS, write_mesh
 from ...models.fields import FieldModel
-from ..paths import output_paths
+from ..paths import output_paths, typed_paths
+from ..predictions import Row, outdate, write_predictions
 
 UNIT = "case"
 
@@ -47,6 +45,10 @@ def notes(module: Any, data: Any) -> list[str]:
             f"{t} equals {s} on {f'patch {label}' if domain.labels.any() else 'the boundary'}, exactly."
             for t, s, label in task.given
         ),
+        *(
+            f"{name} stays near its mean, so its error is relative to its distance from that, and not from 0."
+            for name in task.offsets
+        ),
     ]
 
 
@@ -54,7 +56,7 @@ def baselines(model: FieldModel, data: Any, rows: np.ndarray) -> dict[str, list[
     from ...models.field_baselines import field_baselines
 
     reference = model.network.reference
-    train, new = (data.pulled(reference, part.tolist()) for part in (data.parts["train"], rows))
+    train, new = (data.pulled(reference, part) for part in (data.few("train"), rows.tolist()))
     methods = field_baselines(model.network, train, new)
     found: dict[str, list[Any]] = {name: [] for name in methods}
     for k, transfer in enumerate(map(data.transfers(reference, rows.tolist()), rows)):
@@ -90,7 +92,7 @@ def predict(model: FieldModel, options: Namespace) -> None:
             "a neural operator takes no --embeddings or --colour, and as --format only vtu or vtk"
         )
     homes: dict[Path, Path] = {}
-    for source in options.files:
+    for source in typed_paths(options.files):
         files = mesh_files(source) if source.is_dir() else [source]
         if source.resolve() in out.resolve().parents:  # earlier results are not inputs
             files = [path for path in files if not path.resolve().is_relative_to(out.resolve())]
@@ -117,7 +119,7 @@ def predict(model: FieldModel, options: Namespace) -> None:
             )
         return table, read_parameters(table, home, columns)
 
-    def solve(path: Path) -> str:
+    def solve(path: Path) -> Row:
         parameters = {}
         if columns and path.is_file():
             table, values = rows_of(homes[path])
@@ -125,25 +127,14 @@ def predict(model: FieldModel, options: Namespace) -> None:
                 raise InputError(f"{table} does not have one row for it, with {', '.join(columns)}")
             parameters = dict(zip(columns, values[path.resolve()].tolist(), strict=True))
         solution = model.solve(path, parameters)
+        outdate(out / "predictions.csv")
         write_mesh(written[path], path, solution.point_fields, solution.cell_fields, solution.warning)
-        return solution.warning
+        return {"file": path, "prediction": written[path], "warning": solution.warning}
 
-    failures: dict[str, str] = {}
-    unusual: list[Path] = []
-
-    def rows() -> Iterator[dict[str, Any]]:
-        for path, warning in iter_cases(solve, homes, description="Predicting"):
-            if isinstance(warning, InputError):
-                failures[str(path)] = str(warning).removeprefix(f"{path}: ")
-            else:
-                unusual.extend([path] * bool(warning))
-                yield {"file": path, "prediction": written[path], "warning": warning}
-        if len(failures) == len(homes):  # an earlier table stays as it is
-            raise BadFiles(failures)
-
-    write_table(out / "predictions.csv", rows())
-    if unusual:
-        count = f"{len(unusual)} of {len(homes)} cases are outside the training range"
-        print(f"{count}, such as {unusual[0]}: see {out / 'predictions.csv'}.", file=sys.stderr)
-    if failures:
-        raise BadFiles(failures)
+    write_predictions(
+        out / "predictions.csv",
+        lambda paths: [attempt(solve, path) for path in paths],
+        list(homes),
+        1,
+        "cases are outside the training range",
+    )

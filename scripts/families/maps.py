@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from ...geometry import InputError, read_table
+from ...geometry.cases import shared
 from ...geometry.files import write_table
+from ...geometry.ranks import rank
 from ...models.maps import MapModel
 
 UNIT = "row"
+_ROWS = 4096  # that a rank takes at a time
 
 
 def data_class() -> Any:
@@ -92,14 +96,16 @@ def predict(model: MapModel, options: Namespace) -> None:
     points = list(map(inputs.read, tables))
     warnings = list(map(model.warnings, points))
 
+    found = [torch.cat(list(shared(model.predict, x.split(_ROWS), "Predicting"))) for x in points]
+    if rank():
+        return
+
     def rows() -> Iterator[dict[str, Any]]:
-        for table, x, flags in zip(tables, points, warnings, strict=True):
+        for table, y, flags in zip(tables, found, warnings, strict=True):
             typed = zip(*map(table.text, names), strict=True)
-            for line, cells, found, flag in zip(
-                table.lines, typed, values.cells(model.predict(x)), flags, strict=True
-            ):
+            for line, cells, value, flag in zip(table.lines, typed, values.cells(y), flags, strict=True):
                 where = {"file": table.path, "line": line}
-                yield where | dict(zip(names, cells, strict=True)) | found | {"warning": flag}
+                yield where | dict(zip(names, cells, strict=True)) | value | {"warning": flag}
 
     write_table(out, rows())
     if count := sum(bool(flag) for flags in warnings for flag in flags):

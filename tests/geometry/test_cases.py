@@ -80,10 +80,10 @@ def test_a_killed_job_resumes(paths):
 
 def test_damaged_entries_are_recomputed(paths, tmp_path):
     results = map_cases(Number(), paths, settings=SETTINGS)
-    cut, flipped, lost = (tmp_path / "cache").rglob("*.npz")
-    cut.write_bytes(cut.read_bytes()[:100])
+    cut, flipped, lost = (tmp_path / "cache").rglob("*.arrays")
+    cut.write_bytes(cut.read_bytes()[:10])
     data = bytearray(flipped.read_bytes())
-    data[data.index(b"PK\x01\x02") - 8] ^= 8  # within the number itself
+    data[-8] ^= 8  # within the number itself
     flipped.write_bytes(data)
     lost.unlink()
     assert numbers(results) == [1, 2, 3]

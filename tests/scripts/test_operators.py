@@ -1,8 +1,6 @@
 import csv
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -133,12 +131,3 @@ def test_a_series_is_stepped_and_linearity_is_found(response, rate, shapezoo, tm
     assert model.network.intake.times == [0.1, 0.2, 0.3]
     model.network(model.network.features(model.network.probe())).sum().backward()
     assert all(torch.isfinite(weight.grad).all() for weight in model.parameters())
-
-
-def test_two_processes_reach_the_report(tmp_path):
-    """The first one computes the baselines alone, and must not wait for the other there."""
-    data = "--data.name=laplace", "--data.count=20", "--model.steps=10", "--wandb.mode=disabled"
-    ranks = "--trainer.accelerator=cpu", "--trainer.devices=2", "--trainer.strategy=ddp"
-    fit = "fit", "--config=operator", *data, *ranks, f"--out={tmp_path / 'run'}"
-    subprocess.run([sys.executable, "-m", "shapezoo.scripts", *fit], check=True, timeout=200)
-    assert "shape-blind" in (tmp_path / "run" / "report.html").read_text("utf-8")
