@@ -9,28 +9,33 @@ import numpy as np
 import pandas as pd
 import pyvista as pv
 
-from shapezoo.geometry.files import from_points, read_shape, write_shape
+from shapezoo.geometry.files import read_shape
 
 
 def milliseconds(function, path):
-    return 1e3 * np.median(timeit.repeat(partial(function, path), number=1, repeat=31))
+    repeat = 31 if path.stat().st_size < 10**6 else 3
+    return 1e3 * np.median(timeit.repeat(partial(function, path), number=1, repeat=repeat))
+
+
+def compare(name, path, peer):
+    ours = milliseconds(partial(read_shape, kind="closed"), path)
+    print(f"| {name} | {ours:.1f} | {milliseconds(peer, path):.1f} |")
 
 
 def main():
     sphere = pv.Sphere(theta_resolution=50, phi_resolution=52)  # 5,000 faces
     sphere.clear_data()
-    angles = np.linspace(0, 2 * np.pi, 100, endpoint=False)
     print("| File | shapezoo, ms | Peer, ms |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for suffix in ("ply", "obj", "stl", "vtk", "vtp", "csv"):
-            path = Path(folder) / f"shape.{suffix}"
-            if suffix == "csv":
-                write_shape(path, from_points(np.c_[np.cos(angles), np.sin(angles)].round(6), "closed"))
-            else:
-                sphere.save(path)
-            ours = milliseconds(partial(read_shape, kind="closed"), path)
-            peer = milliseconds(pd.read_csv if suffix == "csv" else pv.read, path)
-            print(f"| {suffix.upper()} | {ours:.1f} | {peer:.1f} |")
+        for suffix in ("ply", "obj", "stl", "vtk", "vtp"):
+            sphere.save(path := Path(folder) / f"shape.{suffix}")
+            compare(suffix.upper(), path, pv.read)
+        path = Path(folder) / "shape.csv"
+        for count, titles in ((100, 0), (10**5, 0), (10**6, 0), (10**5, 1), (10**6, 1)):
+            points = np.random.default_rng(0).normal(size=(count, 2))
+            np.savetxt(path, points, "%.6f", ",", header="A leaf\n" * titles + "x,y", comments="")
+            name = f"CSV, {count:,} points" + " under a title" * titles
+            compare(name, path, partial(pd.read_csv, skiprows=titles))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,23 @@
 """Which files of a user's folder are the cases, and what is known of each."""
 
 import os
+import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..geometry import InputError, read_table
-from ..geometry.folders import is_label_table, shape_files
+from ..geometry.files import Table
+from ..geometry.files.faults import WORKBOOKS
+from ..geometry.files.formats import without_format
+from ..geometry.files.grid import fold, is_number
+from ..geometry.folders import is_label_table, no_shapes, shape_files, table_name
 from .cohort import Targets, TaskName
 from .labels import SPLITS, Conventions, read_targets, split_name
+
+_IDENTIFIES = re.compile(r"(?i)id\b|name|file|specimen|subject|sample|case|run")
 
 
 @dataclass
@@ -25,9 +33,18 @@ class Listing:
 
 
 def list_folder(
-    root: Path, columns: list[str], task: TaskName | None, conventions: Conventions = (None, None, None)
+    root: Path,
+    columns: list[str],
+    task: TaskName | None,
+    conventions: Conventions = (None, None, None),
+    group: str | None = None,
 ) -> Listing:
     """From the folder's `labels.csv`; failing that from its subfolders, one for each class."""
+    if root.is_file():
+        raise InputError(
+            f"{root}: it is a file, and a folder is needed. "
+            "From a sheet of many shapes, `shapezoo split` makes one"
+        )
     if not root.is_dir():
         raise InputError(f"{root}: no such folder")
     tables = [path for path in sorted(root.iterdir()) if is_label_table(path)]
@@ -37,10 +54,23 @@ def list_folder(
         )
     files = shape_files(root)
     if not files:
-        raise InputError(f"{root}: there are no shape files in it")
+        raise no_shapes(root)
     if tables:
-        return from_table(root, tables[0], files, columns, task, conventions)
+        return from_table(root, tables[0], files, columns, task, conventions, group)
+    if task != "deform":
+        refuse_workbooks(root, ["labels"])
+    if group:
+        raise InputError(f"{root}: there is no labels.csv, with the columns file and {group}")
     return _from_subfolders(root, files, columns, task)
+
+
+def refuse_workbooks(root: Path, names: Sequence[str]) -> None:
+    """Overlooked, such a table would leave a model to learn something else without a word."""
+    for path in sorted(root.iterdir()):
+        if table_name(path) in names and path.suffix.lower() in WORKBOOKS:
+            raise InputError(
+                f"{path}: a workbook cannot be read. Save it as {table_name(path)}.csv beside it"
+            )
 
 
 def _from_subfolders(root: Path, files: list[Path], columns: list[str], task: TaskName | None) -> Listing:
@@ -70,9 +100,16 @@ def from_table(
     columns: list[str],
     task: TaskName | None,
     conventions: Conventions = (None, None, None),
+    group: str | None = None,
 ) -> Listing:
-    table = read_table(path, expect=["file", *columns, "group", "split"])
-    names = table.text("file")
+    table = read_table(path, expect=["file", *columns, group or "group", "split"])
+    key = file_column(table, map(str, files), columns)
+    names = table.text(key)
+    if columns == ["label"] and task != "deform" and "label" not in table:
+        raise InputError(
+            f"{path}: no column is named 'label'; the columns are {table.columns}. "
+            "Choose one with --data.target"
+        )
     labels = [table.text(column) for column in ([] if task == "deform" else columns)]
     splits = table.text("split") if "split" in table and any(table.text("split")) else None
     listing, finder = Listing([], splits=None if splits is None else []), Finder(root, files)
@@ -92,8 +129,11 @@ def from_table(
 
     listing.paths = list(rows)
     listing.notes = _left_out(len(set(files) - set(rows)), f"with no label in {path.name}")
-    if "group" in table:
-        listing.groups = [folded(group) for group in map(table.text("group").__getitem__, rows.values())]
+    listing.notes += key_note(key)
+    if group or "group" in table:
+        listing.groups = [
+            folded(cell) for cell in map(table.text(group or "group").__getitem__, rows.values())
+        ]
     try:
         if not rows:
             raise InputError("no row has both a file and a label")
@@ -107,6 +147,36 @@ def from_table(
     return listing
 
 
+def file_column(table: Table, files: Iterable[str], taken: Iterable[str] = ()) -> str:
+    """`file`, or else the one column not `taken` whose cells name these files."""
+    if "file" in table:
+        return "file"
+
+    def stem(name: str) -> str:
+        return without_format(folded(name).replace("\\", "/").rpartition("/")[2])
+
+    stems, skipped = set(map(stem, files)), {"", *map(fold, taken)}
+    found: dict[tuple[str, ...], str] = {}
+    for name in table.columns:
+        if fold(name) not in skipped and table.columns.count(name) == 1:
+            cells = tuple(map(stem, table.text(name)))
+            # Numbers can agree by chance, so their header must call them names.
+            named = _IDENTIFIES.search(name) or not all(map(is_number, filter(None, cells)))
+            if named and 2 * len(stems.intersection(cells)) > min(len(stems), len(cells)):
+                found.setdefault(cells, name)
+    if len(found) != 1:
+        choice = " or ".join(map(repr, found.values())) or "the one that names the files"
+        raise InputError(
+            f"{table.path}: no column is named 'file'; the columns are {table.columns}. "
+            f"Rename {choice} to `file`"
+        )
+    return found.popitem()[1]
+
+
+def key_note(key: str) -> list[str]:
+    return [] if key == "file" else [f"The column `{key}` names the files."]
+
+
 class Finder:
     """From a name as typed in a table to the one file that it can mean."""
 
@@ -115,7 +185,7 @@ class Finder:
         self.loosely: defaultdict[str, set[Path]] = defaultdict(set)
         for path in files:
             for name in (path.relative_to(root).as_posix(), path.name):
-                for short in (name, name.rpartition(".")[0], name.removesuffix(".nii.gz")):
+                for short in (name, name.rpartition(".")[0], without_format(name)):
                     self.loosely[folded(short)].add(path)
 
     def find(self, name: str) -> Path:

@@ -29,21 +29,23 @@ def read_cloud(options: argparse.Namespace) -> tuple["Shape", "SampledManifold"]
     import torch
 
     from ..geometry import InputError, Shape, read_shape
-    from ..geometry.files.faults import naming, reading
+    from ..geometry.files.faults import decoding, naming, reading
     from ..geometry.pointcloud import SampledManifold
 
     path = options.cloud
     if path.suffix.lower() == ".npy":
         with reading(path) as file:
-            try:
-                array = np.load(file)
-            except (ValueError, EOFError):
-                raise InputError("not a NumPy array of numbers") from None
+            with decoding("a NumPy array of numbers"):
+                array = np.lib.format.open_memmap(file, "r")  # It sets no memory aside on a header's word.
+            if array.dtype.kind not in "iuf":
+                raise InputError(f"not a NumPy array of numbers, but of {array.dtype}")
             if options.columns not in (None, ["all"]):
                 raise InputError("an array has no named columns: leave out --columns")
             shape = Shape(array)
     elif options.columns:
-        shape = Shape(_columns(path, options.columns))
+        points = _columns(path, options.columns)
+        with naming(path):
+            shape = Shape(points)
     else:
         shape = read_shape(path, kind="cloud")
     with naming(path):

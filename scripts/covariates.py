@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..datamodules.labels import guess_task
-from ..datamodules.listing import folded
+from ..datamodules.listing import file_column, folded, key_note
 from ..geometry import InputError, read_table
-from ..geometry.files import Table, is_shape_file
+from ..geometry.files import Table
+from ..geometry.files.formats import without_format
 from ..geometry.files.grid import fold
 from ..geometry.measurements.sheet import MISSING, some
 from ..geometry.statistics.linear import indicators
@@ -45,10 +46,13 @@ class Study(NamedTuple):
 def read_study(options: argparse.Namespace, names: list[str], failed: list[str]) -> Study:
     """`names` are the atlas's shapes, and `failed` those that it left out."""
     asked = [name for name in (options.test, *options.adjust, options.subject) if name]
-    table = read_table(options.table, expect=[options.key, *asked])
-    for name in (options.key, *asked, *options.numeric, *options.categorical):
+    key = options.key or "file"
+    table = read_table(options.table, expect=[key, *asked])
+    if key == "file":
+        key = file_column(table, [*names, *failed], [*filter(None, [options.test]), *options.adjust])
+    for name in (key, *asked, *options.numeric, *options.categorical):
         table.text(name)  # a column that is not there is refused, and the others are listed
-    taken = set(map(fold, [options.key, *asked]))
+    taken = set(map(fold, [key, *asked]))
     tested = options.test
     if tested is None:
         free = [name for name in table.columns if name and fold(name) not in taken]
@@ -56,7 +60,7 @@ def read_study(options: argparse.Namespace, names: list[str], failed: list[str])
         if len(free) != 1:
             raise InputError(f"{table.path}: choose a column with --test; the columns are {table.columns}")
         (tested,) = free
-    lines, strays = _lines(table, options.key, names, failed)
+    lines, strays = _lines(table, key, names, failed)
     columns = [tested, *options.adjust]
     cells = [table.text(name) for name in columns]
     kept = {
@@ -68,6 +72,7 @@ def read_study(options: argparse.Namespace, names: list[str], failed: list[str])
         (strays, "rows without a shape in the atlas"),
     ]
     notes = [f"Left out, as {why}: {len(lost)}, such as {lost[0]!r}." for lost, why in losses if lost]
+    notes += key_note(key) * (key != options.key)
     if not kept:
         raise InputError(
             f"{table.path}: no row has both values and a shape, which is named like {names[0]!r}"
@@ -111,26 +116,22 @@ def _subjects(
 
 
 def _parts(name: str) -> tuple[list[str], str]:
-    """The folders from the innermost, and the file. Our own tables guard some names with an apostrophe."""
-    *folders, file = folded(name).removeprefix("'").replace("\\", "/").split("/")
+    """The folders from the innermost, and the file."""
+    *folders, file = folded(name).replace("\\", "/").split("/")
     return [folder for folder in reversed(folders) if folder not in ("", ".", "..")], file
-
-
-def _stem(file: str) -> str:
-    return file.removesuffix(".gz").rpartition(".")[0] if is_shape_file(file) else file
 
 
 def _lines(table: Table, key: str, names: list[str], failed: list[str]) -> tuple[dict[int, int], list[str]]:
     """The row of each shape that has one, and the names in the other rows."""
     by_stem, lines, strays = defaultdict(list), dict[int, int](), []
     for k, name in enumerate([*names, *failed]):
-        by_stem[_stem(_parts(name)[1])].append((k, name, *_parts(name)))
+        by_stem[without_format(_parts(name)[1])].append((k, name, *_parts(name)))
     for row, typed in enumerate(table.text(key)):
         folders, file = _parts(typed)
         # Either name may start higher up, but the folders that both give must be the same.
         ranks = {
             k: (min(len(folders), len(own)), own_file == file, name == typed.replace("\\", "/"))
-            for k, name, own, own_file in by_stem[_stem(file)]
+            for k, name, own, own_file in by_stem[without_format(file)]
             if all(map(str.__eq__, folders, own))
         }
         found = [k for k, rank in ranks.items() if rank == max(ranks.values())]

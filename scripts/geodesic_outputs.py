@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from ..geometry import InputError
 from ..geometry.cases import with_progress
-from ..geometry.files.faults import naming, writing
+from ..geometry.files.faults import naming
 from ..geometry.files.graphs import read_distances
 from ..geometry.pointcloud import SampledManifold
 from ..geometry.pointcloud.embedding import MOST_UNKNOWNS
@@ -83,8 +83,7 @@ def measure_geodesics(command: str, options: argparse.Namespace) -> None:
             text = f"Half of the {len(marked)} nodes miss their distances by under {np.median(misfit):.3g}"
             sections.append(Section("Graph", f"{text} (root mean square). See nodes.csv."))
         figure = _figure(cloud.points.numpy(), sources, fields, list(paths.values()), marked)
-        with writing(folder.path("geodesic.png")) as temporary:
-            temporary.write_bytes(png(figure))
+        folder.file("geodesic.png", png(figure))
         text = f"{len(cloud.points):,} points on a manifold of dimension {cloud.dim}, from both sides."
         sections.insert(0, Section("The cloud", text, figure=figure))
         write_page(folder.path("report.html"), f"Geodesics on {options.cloud.name}", sections, notes)

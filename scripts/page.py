@@ -4,11 +4,9 @@ import base64
 import html
 import sys
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 import plotly.graph_objects as go
 import torch
@@ -17,10 +15,10 @@ from plotly.offline import get_plotlyjs
 from scipy.spatial import KDTree
 
 from ..geometry import Shape
-from ..geometry.files.faults import writing
 from ..geometry.matching.resolution import at_resolution
 from ..geometry.measure import sample
 from .drawing import BLUE, ORANGE, png, short
+from .markup import write_html
 
 _MOST_CELLS = 20_000  # that are drawn
 _LAMP = {"x": -1e4, "y": 2e4, "z": 1e5}  # it turns with the camera
@@ -43,16 +41,15 @@ class Colours(NamedTuple):
 
 def write_page(path: Path, title: str, sections: Sequence[Section], warnings: Sequence[str] = ()) -> None:
     """Call it inside `drawing.styled`. The warnings also go to standard error."""
-    template = jinja2.Template(files(__package__).joinpath("page.html").read_text("utf-8"), autoescape=True)
-    page = template.render(
+    write_html(
+        path,
+        "page.html",
         title=title,
         sections=sections,
         warnings=warnings,
         script=any(section.scene for section in sections) and get_plotlyjs(),
         encoded=lambda figure: base64.b64encode(png(figure)).decode(),
     )
-    with writing(path) as temporary:
-        temporary.write_text(page, "utf-8", errors="replace")
     for warning in warnings:
         print(warning, file=sys.stderr)
 
@@ -128,7 +125,7 @@ def _traces(
     if colours:
         top, signed = float(np.abs(colours.values).max()) or 1.0, colours.values.min() < 0
         steps = [[0, BLUE], [0.5, "#f2f2f2"], [1, ORANGE]] if signed else [[0, "#f2f2f2"], [1, ORANGE]]
-        bar = {"title": {"text": html.escape(colours.title), "side": "right"}, "thickness": 12, "len": 0.7}
+        bar = {"title": {"text": _plain(colours.title), "side": "right"}, "thickness": 12, "len": 0.7}
         scale = {"colorscale": steps, "cmin": -top * signed, "cmax": top, "colorbar": bar, "showscale": True}
     if shape.cells is not None and shape.kind == "surface":
         paint = {"intensity": colours.values.astype("f4"), **scale} if colours else {"color": colour}
@@ -168,6 +165,11 @@ def _traces(
     return traces
 
 
+def _plain(text: str) -> str:
+    """Plotly reads tags in its text, but would show `&quot;` as it stands."""
+    return html.escape(text, quote=False)
+
+
 def _camera(shape: Shape) -> dict[str, Any]:
     """Along the shortest principal axis, with the longest lying across the page."""
     axes = np.linalg.svd(sample(shape, 256).points, full_matrices=False)[2].astype(float)
@@ -184,7 +186,7 @@ def _controls(captions: list[str], first: int) -> dict[str, Any]:
         return {"method": "animate", "args": [list(map(str, numbers)), pace]}
 
     count = len(captions)
-    steps = [{"label": html.escape(short(text, 24)), **show([k], 0)} for k, text in enumerate(captions)]
+    steps = [{"label": _plain(short(text, 24)), **show([k], 0)} for k, text in enumerate(captions)]
     play = {"label": "Play", **show(range(count), max(120, 1500 // count))}
     return {
         "sliders": [

@@ -19,8 +19,9 @@ from ..geometry.measurements.sheet import Column, Sheet, some, words
 from ..geometry.measurements.specimens import bare
 from ..geometry.regression import Polynomial, Spline, fit_polynomial, fit_spline, permutation_test
 from .manifold_plots import Track
-from .regress_outputs import check_folder, note, write_results
+from .regress_outputs import FILES, note, write_results
 from .regress_tables import Fit, Row
+from .results import ResultFolder
 
 # Observations. Beyond that a test is slow, and mostly of a time series, whose rows are not exchangeable.
 _MOST_TESTED = 2000
@@ -31,9 +32,10 @@ _FITTING = ("order", "spline", "weight", "at", "by", "covariates", "permutations
 def regress(options: Namespace) -> None:
     first = options.files[0].resolve()
     name = first.parent.name if options.files[1:] else Path(bare(first.name)).stem
-    out = options.out or Path(f"{name}_fit")
+    options.out = options.out or Path(f"{name}_fit")
     table = Path(options.at[0]) if len(options.at or ()) == 1 and Path(options.at[0]).is_file() else None
-    check_folder(out, [*options.files, *filter(None, [options.covariates, table])])
+    inputs = [*options.files, *filter(None, [options.covariates, table])]
+    folder = ResultFolder("regress", options, FILES, inputs)
     data = read_measurements(
         options.files,
         order=options.layout,
@@ -56,7 +58,7 @@ def regress(options: Namespace) -> None:
         fits = _fit_each(options, data, tracks)
         for fit in fits:
             fit.at = at[[owner == fit.name for owner in owners]] if owners and at is not None else at
-    write_results(out, data, by, fits)
+    write_results(folder, data, by, fits)
 
 
 def _settle(options: Namespace, data: Measurements) -> None:

@@ -3,25 +3,21 @@
 import json
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from statistics import median
 
 import torch
 
-from ..geometry import InputError
-from ..geometry.files import write_table
-from ..geometry.files.faults import writing
 from ..geometry.measurements import Measurements
 from ..geometry.measurements.sheet import some
 from .drawing import png, styled
 from .manifold_plots import shape_figure, track_figures
 from .regress_tables import Fit, Row, Tables
+from .results import ResultFolder
 
 _TABLES = ("fit", "curve", "predictions", "derivatives", "summary", "procrustes", "scores")
 _FIGURES = ("fit", "derivatives", "residuals", "tensors", "shapes")
-_FILES = [*(f"{name}.csv" for name in _TABLES), *(f"{name}.png" for name in _FIGURES), "summary.json"]
+FILES = [*(f"{name}.csv" for name in _TABLES), *(f"{name}.png" for name in _FIGURES), "summary.json"]
 
 
 def note(data: Measurements, text: str) -> None:
@@ -29,22 +25,7 @@ def note(data: Measurements, text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def check_folder(out: Path, inputs: Sequence[Path]) -> None:
-    """Only the results of an earlier fit may be replaced, and not those that this one reads."""
-    if out.is_file() or out.suffix.lower() in (".csv", ".png"):
-        raise InputError(f"--out is a folder for several tables and plots, so it cannot be {out}")
-    try:
-        ours = set(json.loads((out / "summary.json").read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError):
-        ours = set()
-    read = {path.resolve() for path in inputs}
-    there = [name for name in _FILES if (out / name).exists()]
-    if clashes := [name for name in there if name not in ours or (out / name).resolve() in read]:
-        raise InputError(f"the results would overwrite {some(clashes)} in {out}. Give another --out")
-
-
-def write_results(out: Path, data: Measurements, by: str | None, fits: list[Fit]) -> None:
-    """Everything is worked out first, so that a fault leaves the earlier results as they were."""
+def write_results(folder: ResultFolder, data: Measurements, by: str | None, fits: list[Fit]) -> None:
     maker, summary, figures = Tables(data, by), Row(), Row()
     tables: dict[str, list[Row]] = defaultdict(list)
     with styled():
@@ -63,19 +44,16 @@ def write_results(out: Path, data: Measurements, by: str | None, fits: list[Fit]
     files = [*(f"{name}.csv" for name in tables), *pictures, "summary.json"]
     summary |= {"observations": len(data.y), "notes": data.notes, "files": files}
     summary |= {"values": asdict(data.values), "inputs": data.inputs and asdict(data.inputs)}
-    for name in set(_FILES) - set(files):  # `check_folder` found them to be an earlier fit's.
-        (out / name).unlink(missing_ok=True)
-    # The list of files goes first, so that a run that is cut short can be repeated.
-    for name, content in {"summary.json": json.dumps(summary, indent=1).encode(), **pictures}.items():
-        with writing(out / name) as temporary:
-            temporary.write_bytes(content)
-    for name, rows in tables.items():
-        write_table(out / f"{name}.csv", rows)
+    with folder:
+        for name, content in {"summary.json": json.dumps(summary, indent=1).encode(), **pictures}.items():
+            folder.file(name, content)
+        for name, rows in tables.items():
+            folder.table(f"{name}.csv", rows)
     if shares := summary.get("variance_shares"):
         print("Shape variance:", ", ".join(f"PC{k} {share:.1%}" for k, share in enumerate(shares[:4], 1)))
     if fits:
         print(_headline(fits))
-    print(f"Wrote {', '.join(files)} to {out}")
+    print(f"Wrote {', '.join(files)} to {folder.root}")
 
 
 def _name_odd_shapes(data: Measurements, mean: torch.Tensor) -> None:

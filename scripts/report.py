@@ -1,18 +1,16 @@
 """`report.html`: one page that needs no other file."""
 
 import base64
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..geometry.files.faults import writing
 from .drawing import BLUE, ORANGE, png, styled
 from .families import family
+from .markup import write_html
 from .outcome import Outcome, shown, spread, wilson
 
 
@@ -42,8 +40,9 @@ def _curves(history: list[dict[str, float]], headline: str) -> Figure:
 def write_report(
     path: Path, outcome: Outcome, results: dict[str, Any], figures: dict[str, bytes], notes: list[str]
 ) -> None:
-    template = jinja2.Template(files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True)
-    page = template.render(
+    write_html(
+        path,
+        "report.html",
         title=path.resolve().parent.name,
         model=outcome.model,
         results=results,
@@ -55,5 +54,3 @@ def write_report(
         spread=spread,
         wilson=wilson,
     )
-    with writing(path) as temporary:
-        temporary.write_text(page, "utf-8", errors="replace")

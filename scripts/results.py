@@ -1,20 +1,28 @@
-"""The folder that a command writes. It replaces nothing but that command's own earlier results."""
+"""The folder that a command writes: whole or not at all, and over nothing but its own earlier results."""
 
 import argparse
 import json
+import os
+import shutil
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from ..geometry import InputError, Shape, write_shape
 from ..geometry.files import write_table
 from ..geometry.files.faults import writing
+from ..geometry.folders import MANIFEST
 
-MANIFEST = "shapezoo.json"
+_REPORT, _DRAFT = "report.html", ".unfinished-"
+_FILE_SUFFIXES = (".csv", ".html", ".png", ".ply", ".vtp", ".vtk", ".obj")
 
 
 class ResultFolder:
-    """Checked before any work is done. Leaving a `with` block removes what an earlier run alone wrote.
+    """Checked before any work is done.
+
+    Within a `with` block, files go to a hidden draft. If the block ends well they take the place of the
+    earlier results, and otherwise the folder stays as it was.
 
     Args:
         command: The command's name.
@@ -27,66 +35,98 @@ class ResultFolder:
         self, command: str, options: argparse.Namespace, names: Iterable[str], inputs: Iterable[Path]
     ) -> None:
         self.root: Path = options.out
-        self._about = {
-            "command": command,
-            "options": {k: v for k, v in vars(options).items() if v is not None},
-        }
+        self._command, self._options = command, {k: v for k, v in vars(options).items() if v is not None}
         self._read = {path.resolve() for path in inputs}
-        self._names, self._written = list(names), list[str]()
-        if self.root.is_file() or self.root.suffix.lower() in (
-            ".csv",
-            ".html",
-            ".ply",
-            ".vtp",
-            ".vtk",
-            ".obj",
-        ):
+        self._names, self._written = dict.fromkeys(names), set[str]()
+        self._draft = self.root / f"{_DRAFT}{os.urandom(4).hex()}"
+        self._new = self._draft / "new"
+        if self.root.is_file() or self.root.suffix.lower() in _FILE_SUFFIXES:
             raise InputError(f"--out is a folder for several files, so it cannot be {self.root}")
-        self._earlier = self._listed(command)
-        clashes = [
+        nearest = next(folder for folder in (self.root, *self.root.absolute().parents) if folder.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InputError(f"{self.root}: cannot be written, as {nearest} is read-only or not a folder")
+        self._earlier()
+
+    def _earlier(self) -> list[str]:
+        """The files of an earlier run that are to go, having checked that no others are in the way."""
+        listed, root = self._listed(), self.root.resolve()
+        if clashes := [
             name
             for name in self._names
-            if (self.root / name).resolve() in self._read
-            or (name not in self._earlier and (self.root / name).exists())
-        ]
-        if clashes:
+            if (root / name).exists() and (name not in listed or (root / name).resolve() in self._read)
+        ]:
             raise InputError(
                 f"the results would overwrite {', '.join(clashes[:5])} in {self.root}: give another --out"
             )
+        found = {name: (root / name).resolve() for name in listed if (root / name).is_file()}
+        return [
+            name
+            for name, path in found.items()
+            if name in self._names or (path.is_relative_to(root) and path not in self._read)
+        ]
 
-    def _listed(self, command: str) -> set[str]:
+    def _listed(self) -> set[str]:
         if not (self.root / MANIFEST).exists():
             return set()
-        try:
+        with suppress(ValueError, KeyError, TypeError):
             manifest = json.loads((self.root / MANIFEST).read_bytes())
-            if manifest["command"] == command:
-                return set(map(str, manifest["files"]))
-        except (ValueError, KeyError, TypeError):
-            pass
-        raise InputError(f"{self.root} holds results that are not those of `{command}`: give another --out")
+            if manifest["command"] == self._command:
+                return {MANIFEST, *map(str, manifest["files"])}
+        raise InputError(
+            f"{self.root} holds results that are not those of `{self._command}`: give another --out"
+        )
 
     def __enter__(self) -> "ResultFolder":
-        self._list({*self._earlier, *self._names})  # first, so that a run that is cut short can be repeated
         return self
 
-    def __exit__(self, kind: object, *_: object) -> None:
-        if kind is None:
-            for path in (self.root / name for name in self._earlier - set(self._written)):
-                if path.resolve().is_relative_to(self.root.resolve()) and path.resolve() not in self._read:
-                    path.unlink(missing_ok=True)
-            self._list(self._written)
-            print(f"Wrote {self.root / 'report.html'}, and the results beside it.", file=sys.stderr)
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None:
+            self._publish()
+            return
+        self._discard()
+        if isinstance(error, InputError) and str(self._new) in str(error):
+            raise InputError(str(error).replace(str(self._new), str(self.root))) from None
 
-    def _list(self, names: Iterable[str]) -> None:
-        with writing(self.root / MANIFEST) as temporary:
-            temporary.write_text(
-                json.dumps(self._about | {"files": sorted(names)}, indent=1, default=str), "utf-8"
+    def _publish(self) -> None:
+        """Only by renaming, which needs no room and can be undone."""
+        moves: list[tuple[Path, Path]] = []
+        try:
+            about = {"command": self._command, "options": self._options, "files": sorted(self._written)}
+            with writing(self._new / MANIFEST) as temporary:
+                temporary.write_text(json.dumps(about, indent=1, default=str), "utf-8")
+            # In this order even a killed run mixes nothing, lists what it left, and has no report.
+            old, new = (
+                sorted(names, key=lambda name: (name != MANIFEST, name == _REPORT))
+                for names in (self._earlier(), {MANIFEST, *self._written})
             )
+            moves += [(self.root / name, self._draft / f"old{k}") for k, name in enumerate(reversed(old))]
+            moves += [(self._new / name, self.root / name) for name in new]
+            for source, target in moves:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.rename(target)
+        except BaseException:  # such as Ctrl-C, or a table that a spreadsheet holds open on Windows
+            for source, target in reversed(moves):
+                if target.exists() and not source.exists():
+                    target.rename(source)
+            self._discard()
+            raise
+        for draft in self.root.glob(f"{_DRAFT}*"):  # those of killed runs too
+            shutil.rmtree(draft, ignore_errors=True)
+        if _REPORT in self._written:
+            print(f"Wrote {self.root / _REPORT}, and the results beside it.", file=sys.stderr)
+
+    def _discard(self) -> None:
+        shutil.rmtree(self._draft, ignore_errors=True)
 
     def path(self, name: str) -> Path:
+        """Where to write one of the files. It is there only until the `with` block ends."""
         assert name in self._names, name
-        self._written.append(name)
-        return self.root / name
+        self._written.add(name)
+        return self._new / name
+
+    def file(self, name: str, content: bytes) -> None:
+        with writing(self.path(name)) as temporary:
+            temporary.write_bytes(content)
 
     def table(self, name: str, rows: Iterable[Mapping[str, object]]) -> None:
         write_table(self.path(name), rows)

@@ -54,8 +54,7 @@ def write_spectrum(command: str, options: argparse.Namespace) -> None:
         results.shape("modes.ply", coloured(shape, shades[:, shown]), **arrays)
         figures = {"spectrum.png": _staircase(values), "modes.png": _gallery(points, values, modes, shades)}
         for name, figure in figures.items():
-            with writing(results.path(name)) as temporary:
-                temporary.write_bytes(png(figure))
+            results.file(name, png(figure))
         facts = {
             "points": len(points),
             "dimension": f"{manifold.dimension} in {shape.dim}",

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, groupby
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +13,52 @@ import numpy as np
 from ..errors import InputError
 from ..shape import Shape
 from .elements import format_rows
-from .grid import Grid, is_number, read_grid, uncommented
+from .grid import Grid, is_number, lines_of, read_text, split_grid, uncommented
 
 # "x", "X (mm)", "x/c" or "pos_x", in that order of trust.
 _AXIS_NAMES = ("{}", r"{}[\W_].*", r".*[\W_]{}(?: ?[(\[].*)?")
+_SPECIMEN = re.compile(
+    r"(?i)((specimen|subject|individual|sample|shape|outline|leaf|image|file|case)[\W_]*)?(id|name|no|nr|number)?"
+)
+_SPLIT = "make a file of each with `shapezoo split`"
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)|na|#.*[!?]|#n/a", re.IGNORECASE)
-_SUMMARY = re.compile(r"(total|sum|mean|average)s?:?", re.IGNORECASE)
 
 
 def read_points(path: Path) -> np.ndarray:
     """Every point of a coordinate table, N×2 or N×3."""
-    grid = read_grid(path, expect=("x", "y", "z"))
+    text = read_text(path)
+    points, named = _plain_points(text) or _points_in(split_grid(text, expect=("x", "y", "z")))
+    return _from_lednicer(points if named else _unnamed_points(points, path.suffix.lower()))
+
+
+def _plain_points(text: str) -> tuple[np.ndarray, bool] | None:
+    """What `_points_in` gives, many times sooner, if there is nothing but numbers and perhaps a header."""
+    lines = lines_of(
+        text.replace(",", ".") if ";" in text[:100] and "." not in text else text
+    )  # decimal commas
+    separator = next((mark for mark in "\t;," if mark in lines[0]), None)
+    names = [name.strip() for name in lines[0].split(separator)]
+    columns = _axes(names) if re.fullmatch(r"[\w\s;,()]+", lines[0]) else []
+    body = lines[bool(columns) :]
+    # NumPy would split at the no-break space between thousands.
+    if len(names) < 2 or _is_numbering(names) or not (text.isascii() and any(map(str.strip, body))):
+        return None
+    try:
+        values = np.loadtxt(body, delimiter=separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    if values.shape[1] != len(names) or not np.isfinite(values).all():
+        return None
+    for at in filter(lambda at: columns and _SPECIMEN.fullmatch(names[at]), range(len(names))):
+        _refuse_several(names[at], list(map(str, values[:, at])))
+    return (values[:, columns], True) if columns else (values, False)
+
+
+def _points_in(grid: Grid) -> tuple[np.ndarray, bool]:
+    """The columns that a header names as axes, or else all that hold numbers; and which of the two."""
     if grid.separator == "\t":
         grid.rows = [_split_at_blanks(row) for row in grid.rows]
-    while grid.rows and _SUMMARY.fullmatch(grid.rows[-1][0]):
-        del grid.rows[-1], grid.lines[-1]
+    grid.drop_summaries()
     layout = _layout(grid)
     body = Grid([], [], grid.separator)
     for at in range(layout.first, _last_point(grid, layout) + 1):
@@ -40,7 +72,34 @@ def read_points(path: Path) -> np.ndarray:
     points = np.stack([body.numbers([row[c] for row in body.rows], body.lines) for c in layout.columns], 1)
     if np.isnan(points).any():
         raise InputError(f"line {body.lines[np.isnan(points).any(1).argmax()]}: a coordinate is missing")
-    return _from_lednicer(points if layout.header else _unnamed_points(points, body, path.suffix.lower()))
+    for at in sorted(set(range(layout.width)) - set(layout.columns)):
+        name = layout.names[at] if layout.names else ""
+        _refuse_several(name, [row[at] if at < len(row) else "" for row in body.rows])
+    # pandas never writes a float without its point.
+    if not layout.header and len(points) > 8 and _is_numbering(body.rows[0]):
+        points = points[1:] if all("." in cell for row in body.rows[1:] for cell in row) else points
+    return points, bool(layout.header)
+
+
+def _refuse_several(name: str, cells: list[str]) -> None:
+    """A column beside the axes may tell specimens apart. Joined up, they would make one shape of nonsense."""
+    cells = list(accumulate(cells, lambda above, cell: cell or above))  # A name may be typed only once.
+    counts = Counter(cells)
+    if len(counts) < 2 or min(counts.values()) < 3:
+        return
+    # Under another name, words that are few or scattered are the parts of a shape, or a scanner's classes.
+    runs = sum(1 for _ in groupby(cells))
+    if (name and _SPECIMEN.fullmatch(name)) or (4 < len(counts) == runs and not any(map(_is_value, counts))):
+        column = f"the column {name!r}" if name else f"the column with {cells[0]!r}"
+        raise InputError(
+            f"it holds {len(counts)} shapes, told apart by {column}: {_SPLIT}. "
+            "If it is one shape, delete that column"
+        )
+
+
+def _is_numbering(row: list[str]) -> bool:
+    """As pandas names its columns: 0, 1, 2."""
+    return row == list(map(str, range(len(row))))
 
 
 @dataclass
@@ -51,6 +110,7 @@ class _Layout:
     columns: list[int]
     first: int = 0
     header: list[str] | None = None
+    names: list[str] | None = None  # of all the columns, as the header gives them
 
     @cached_property
     def columns_end(self) -> int:
@@ -92,7 +152,7 @@ def _layout(grid: Grid) -> _Layout:
         if (columns := _axes(names)) and max(columns) < layout.width:
             # Below a header, only a row of units is not a point.
             first = next(i for i in range(at + 1, first + 1) if any(map(_is_value, rows[i])))
-            return _Layout(len(names), columns, first, rows[at])
+            return _Layout(len(names), columns, first, rows[at], names)
     while first and _is_spoilt_point(rows[first - 1], layout, grid.separator):
         first -= 1
     return _Layout(layout.width, layout.columns, first)
@@ -112,7 +172,7 @@ def _is_spoilt_point(row: list[str], layout: _Layout, separator: str) -> bool:
 
     Not so between blanks, where it is a title such as "NACA 0012", nor for pandas' header ",0,1".
     """
-    numbered = len(row) > 2 and row == ["", *map(str, range(len(row) - 1))]
+    numbered = len(row) > 2 and not row[0] and _is_numbering(row[1:])
     return separator in ",;|" and len(row) == layout.width and layout.holds(row, any) and not numbered
 
 
@@ -133,18 +193,18 @@ def _last_point(grid: Grid, layout: _Layout) -> int:
     return last
 
 
-def _unnamed_points(values: np.ndarray, body: Grid, suffix: str) -> np.ndarray:
+def _unnamed_points(values: np.ndarray, suffix: str) -> np.ndarray:
     """Make sense of columns of numbers that no header explains."""
-    count, width = values.shape
-    # pandas names columns 0, 1, 2, and never writes a float without its point.
-    if count > 8 and body.rows[0] == [str(i) for i in range(width)]:
-        values = values[1:] if all("." in cell for row in body.rows[1:] for cell in row) else values
+    width = values.shape[1]
     if width > 2 and len(values) > 2 and values[0, 0] in (0, 1) and (np.diff(values[:, 0]) == 1).all():
         values = values[:, 1:]
     if suffix == ".xyz":  # Scanners add normals or colours.
         values = values[:, :3]
     if values.shape[1] > 3:
-        raise InputError(f"{width} columns hold numbers: name the coordinates x, y and z in a header")
+        raise InputError(
+            f"{width} columns hold numbers: name the coordinates x, y and z in a header or, "
+            f"if it holds many shapes, {_SPLIT}"
+        )
     return values
 
 

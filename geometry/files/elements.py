@@ -1,5 +1,6 @@
 """What the mesh formats share: lists of corners, numbers as text, and fields."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from ..shape import Shape
 Fields = dict[str, np.ndarray]
 
 WEIGHTS = "shapezoo_weights"  # the field that holds `Shape.weights` in a file
+_PART = re.compile(rb"(?s).{0,1000000}\S*")
 
 
 class Ragged(NamedTuple):
@@ -48,7 +50,8 @@ class Ragged(NamedTuple):
 def parse_numbers(text: bytes, what: str) -> np.ndarray:
     """Numbers between blanks, as float64, which holds any index exactly."""
     try:
-        return np.array(text.split(), dtype=float)
+        # In parts, since a word takes six times the room of its number.
+        return np.concatenate([np.array(part[0].split(), dtype=float) for part in _PART.finditer(text)])
     except ValueError as error:
         raise InputError(
             f"one of the {what} is not a number: {str(error).partition(': b')[2][:40]}"

@@ -13,12 +13,16 @@ PathLike = str | os.PathLike[str]
 
 MAX_BYTES = 2**30  # of a file, and of what it unpacks to
 MAX_TABLE_BYTES = 2**27  # cells are Python strings, which take twenty times the room
-MAX_PIXELS = 2**26
+MAX_TABLE_LINES = 2**22
+MAX_LINE_LENGTH = 2**20
+MAX_PIXELS = 2**27
+
+WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 
 
-def check_limit(count: int, limit: int, what: str) -> None:
+def check_limit(count: int, limit: int, what: str, advice: str = "") -> None:
     if count > limit:
-        raise InputError(f"too large: {count:,} {what}, and the limit is {limit:,}")
+        raise InputError(f"too large: {count:,} {what}, and the limit is {limit:,}{advice and '. ' + advice}")
 
 
 @contextmanager
@@ -35,15 +39,17 @@ def naming(path: PathLike) -> Iterator[None]:
 
 
 @contextmanager
-def reading(path: PathLike) -> Iterator[Path]:
+def reading(path: PathLike, limit: int = MAX_BYTES) -> Iterator[Path]:
     """Check that a file is worth opening, and name it in any fault."""
     with naming(path):
         status = Path(path).stat()
         if not stat.S_ISREG(status.st_mode):
             raise InputError("not a file")
+        if Path(path).suffix.lower() in WORKBOOKS:
+            raise InputError("a workbook cannot be read: save it as CSV")
         if status.st_size == 0:
             raise InputError("the file is empty")
-        check_limit(status.st_size, MAX_BYTES, "bytes")
+        check_limit(status.st_size, limit, "bytes")
         yield Path(path)
 
 

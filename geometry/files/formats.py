@@ -33,6 +33,16 @@ _MESHES = {".ply": read_ply, ".obj": read_obj, ".off": read_off, ".stl": read_st
 _MESHES |= {".vtk": read_legacy, ".vtp": read_xml, ".vtu": read_xml}
 _MASKS = {".nii": read_nifti, ".nii.gz": read_nifti, ".nrrd": read_nrrd}
 _MASKS |= dict.fromkeys((".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg"), read_image)
+_READ = (*_MESHES, *_TABLES, *_MASKS)
+_STRAYS = {
+    "thumbs.db",
+    "desktop.ini",
+    "icon\r",
+    "__macosx",
+    "@eadir",
+    "$recycle.bin",
+    "system volume information",
+}
 _WRITERS = {
     ".ply": _Writer(write_ply, (1, 2, 3)),
     ".obj": _Writer(write_obj, (1, 2, 3)),
@@ -48,24 +58,30 @@ def _suffix(path: PathLike) -> str:
     return ".nii.gz" if Path(path).name.lower().endswith(".nii.gz") else Path(path).suffix.lower()
 
 
-def _visible(path: PathLike) -> bool:
-    """Not a hidden file, a resource fork from macOS or a lock from Office."""
-    return not Path(path).name.startswith((".", "~$"))
+def without_format(name: str) -> str:
+    """A shape file's name without its suffix, which may be .nii.gz. Any other name stays whole."""
+    return name[: -len(suffix)] if (suffix := _suffix(name)) in _READ else name
+
+
+def is_stray(path: PathLike) -> bool:
+    """Whether a file or folder is hidden, or one that an operating system or an office program leaves."""
+    name = Path(path).name
+    return (name.startswith((".", "~$")) and name != "..") or name.lower() in _STRAYS
 
 
 def is_coordinate_table(path: PathLike) -> bool:
     """Whether the name is that of a table, to which `kind` applies."""
-    return _visible(path) and _suffix(path) in _TABLES
+    return not is_stray(path) and _suffix(path) in _TABLES
 
 
 def is_mask(path: PathLike) -> bool:
     """Whether the name is that of a volume or an image, to which `label` applies."""
-    return _visible(path) and _suffix(path) in _MASKS
+    return not is_stray(path) and _suffix(path) in _MASKS
 
 
 def is_shape_file(path: PathLike) -> bool:
     """Whether `read_shape` knows the suffix, and the file is not a hidden or system one. It is not opened."""
-    return _visible(path) and _suffix(path) in (*_TABLES, *_MESHES, *_MASKS)
+    return not is_stray(path) and _suffix(path) in _READ
 
 
 def read_shape(
@@ -92,7 +108,7 @@ def read_shape(
         elif suffix in _MASKS:
             shape = _MASKS[suffix](file, label)
         else:
-            raise InputError(f"unknown format; these can be read: {' '.join([*_MESHES, *_TABLES, *_MASKS])}")
+            raise InputError(f"unknown format; these can be read: {' '.join(_READ)}")
         return shape if dim in (None, shape.dim) else _in_dimension(shape, dim)
 
 
@@ -109,6 +125,19 @@ def _in_dimension(shape: Shape, dim: int | None) -> Shape:
     return Shape(points, shape.cells, shape.weights, shape.point_fields, shape.cell_fields)
 
 
+def check_format(suffix: str, shape: Shape) -> None:
+    """Refuse a format, such as "stl" or ".stl", that cannot hold the shape. Nothing is written."""
+    suffix = "." + suffix.lower().removeprefix(".")
+    width = 1 if shape.cells is None else shape.cells.shape[1]
+    if suffix not in _WRITERS:
+        raise InputError(f"unknown format; these can be written: {' '.join(_WRITERS)}")
+    if width not in _WRITERS[suffix].widths:
+        able = " ".join(other for other, writer in _WRITERS.items() if width in writer.widths)
+        raise InputError(f"{suffix} cannot hold {_CELL_NAMES[width]}; these can: {able}")
+    if shape.dim not in (2, 3):
+        raise InputError(f"files hold 2D or 3D points, not {shape.dim}D")
+
+
 def write_shape(path: PathLike, shape: Shape) -> None:
     """Write a shape atomically, in the format of the suffix. PLY and the VTK formats keep fields and weights.
 
@@ -116,15 +145,8 @@ def write_shape(path: PathLike, shape: Shape) -> None:
         InputError: If the format would lose the shape's cells, or the file cannot be written.
     """
     suffix = _suffix(path)
-    width = 1 if shape.cells is None else shape.cells.shape[1]
     with naming(path):
-        if suffix not in _WRITERS:
-            raise InputError(f"unknown format; these can be written: {' '.join(_WRITERS)}")
-        if width not in _WRITERS[suffix].widths:
-            able = " ".join(other for other, writer in _WRITERS.items() if width in writer.widths)
-            raise InputError(f"{suffix} cannot hold {_CELL_NAMES[width]}; these can: {able}")
-        if shape.dim not in (2, 3):
-            raise InputError(f"files hold 2D or 3D points, not {shape.dim}D")
+        check_format(suffix, shape)
         dtype = torch.promote_types(shape.points.dtype, torch.float32)
         shape = shape.with_points(shape.points.detach()).to("cpu", dtype)
     with writing(path) as temporary, naming(path):

@@ -1,13 +1,11 @@
 """Distances between named nodes, from a square table or a list of edges."""
 
-from unicodedata import normalize
-
 import numpy as np
 
 from ..errors import InputError
 from .faults import PathLike, reading
-from .grid import MAX_TITLE_ROWS, Grid, fold, is_number, read_grid
-from .tables import read_table
+from .grid import MAX_TITLE_ROWS, Grid, fold, is_number, read_text, split_grid
+from .tables import read_table, unguarded
 
 _ENDS = (("from", "to"), ("source", "target"))
 _LENGTHS = ("distance", "length")
@@ -18,15 +16,17 @@ _UNKNOWN, _APART = ("", "na", "nan", "n/a", "#n/a"), ("inf", "infinity")
 def read_distances(path: PathLike, most: int) -> tuple[list[str], np.ndarray]:
     """The names of at most so many nodes, and their square matrix, with NaN where there is no distance."""
     with reading(path) as file:
-        grid = read_grid(file, _NAMES)
+        grid = split_grid(read_text(file), _NAMES)
         headers = [{fold(cell.removeprefix("#")) for cell in row} for row in grid.rows[:MAX_TITLE_ROWS]]
         ends = next((ends for ends in _ENDS if any(header >= set(ends) for header in headers)), None)
         if ends is None:
             return _square(grid)
     table = read_table(path, expect=_NAMES)
     lengths = table.numbers(next((name for name in _LENGTHS if name in table), _LENGTHS[0]))
-    pairs = [(normalize("NFC", a), normalize("NFC", b)) for a, b in zip(*map(table.text, ends), strict=True)]
+    pairs = list(zip(*map(table.text, ends), strict=True))
     numbers = {name: k for k, name in enumerate(dict.fromkeys(name for pair in pairs for name in pair))}
+    if not numbers:
+        raise InputError(f"{path}: there are no edges under the header")
     if len(numbers) > most:
         raise InputError(f"{path}: at most {most} nodes can be placed, not {len(numbers)}")
     matrix = np.full((len(numbers),) * 2, np.nan)
@@ -42,6 +42,7 @@ def read_distances(path: PathLike, most: int) -> tuple[list[str], np.ndarray]:
 
 def _square(grid: Grid) -> tuple[list[str], np.ndarray]:
     """The zeros of the diagonal show where the matrix lies, even if the names are numbers too."""
+    grid.drop_summaries()
     kept = [k for k, row in enumerate(grid.rows) if not row[0].startswith("# ")]
     rows, lines = [grid.rows[k] for k in kept], [grid.lines[k] for k in kept]
     for top in range(min(MAX_TITLE_ROWS, len(rows) - 1)):
@@ -54,13 +55,14 @@ def _square(grid: Grid) -> tuple[list[str], np.ndarray]:
             beside = [row[0] for row in rows[top:] if left and row[0]]
             if above and beside and above != beside and all(map(is_number, above + beside)):
                 continue  # these are the first node's distances, and its own is not zero
-            names = beside or above or list(map(str, range(count)))
+            names = list(map(unguarded, beside or above or map(str, range(count))))
             if len(set(names)) < count:
                 raise InputError("every node needs a name of its own")
             numbers = Grid(body, lines[top:], grid.separator)
             return names, np.array([_row(numbers, k, count) for k in range(count)])
     raise InputError(
-        "expected a square table with zeros on its diagonal, or the columns from, to and distance"
+        "expected a square table with zeros on its diagonal, or the columns from, to and distance; "
+        f"it has {len(rows)} rows of up to {max(map(len, rows), default=0)} cells"
     )
 
 

@@ -1,7 +1,6 @@
 """A text file as rows of cells, and cells as numbers: what label tables and coordinate tables share."""
 
 import csv
-import io
 import math
 import re
 from collections.abc import Sequence
@@ -9,11 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from unicodedata import is_normalized, normalize
 
 import numpy as np
 
 from ..errors import InputError
-from .faults import MAX_TABLE_BYTES, check_limit
+from .faults import MAX_LINE_LENGTH, MAX_TABLE_BYTES, MAX_TABLE_LINES, check_limit
 
 MAX_TITLE_ROWS = 100
 
@@ -23,6 +23,10 @@ _ENCODINGS = ["ascii", "utf_8", "utf_32", "utf_16", "cp1252"]
 # A row that holds two of these is split by the earlier: commas and blanks also occur within cells.
 _SEPARATORS = "\t;,| "
 _CELL = re.compile(f'[^{_SEPARATORS}"\n]+')
+_SUMMARY = re.compile(
+    r"(?i)(?:grand )?(total|sum|mean|average)s?:?|(?:median|sd|std|stdev|min|max|count|n):?"
+)
+_ONES = str.maketrans("23456789", "1" * 8)
 _GROUPING = " '’\u00a0\u202f"
 _NUMBER = {
     mark: re.compile(
@@ -35,8 +39,8 @@ _TO_PYTHON = {mark: str.maketrans(f"{mark}−dD", ".-ee", other + _GROUPING) for
 
 
 def fold(name: str) -> str:
-    """A column's name without what people vary: letter case and blanks."""
-    return "".join(name.split()).casefold()
+    """A column's name without what people vary: letter case, blanks, and how accents are stored."""
+    return normalize("NFC", "".join(name.split())).casefold()
 
 
 def uncommented(row: list[str]) -> list[str]:
@@ -70,17 +74,35 @@ class Grid:
         """The mark that the table's unambiguous numbers agree on, if they do."""
         if "," not in "".join(chain.from_iterable(self.rows)):
             return "."
-        readings = map(_readings, set(chain.from_iterable(self.rows)))
+        # Cells that differ only in their digits, zeros apart, are read alike.
+        forms = set("\0".join(chain.from_iterable(self.rows)).translate(_ONES).split("\0"))
+        readings = map(_readings, forms)
         marks = {mark for reading in readings if len(reading) == 1 for mark in reading}
         if not marks and self.separator == ";":
             return ","  # Spreadsheets separate by semicolons just where the comma is taken.
         return marks.pop() if len(marks) == 1 else None
 
+    def drop_summaries(self) -> None:
+        """Leave out a total or a mean at the end, with the rows such as SD and Max that go with it."""
+
+        def is_summary(row: list[str]) -> bool:
+            return bool(_SUMMARY.fullmatch(row[0])) and all(map(is_number, filter(None, row[1:])))
+
+        end = len(self.rows)
+        while end and is_summary(self.rows[end - 1]):
+            end -= 1
+        words = {row[0] for row in self.rows[end:]}
+        # A word that also stands higher up is data, such as the grade "average".
+        if any(_SUMMARY.sub(r"\1", w) for w in words) and words.isdisjoint(row[0] for row in self.rows[:end]):
+            del self.rows[end:], self.lines[end:]
+
     def numbers(self, cells: Sequence[str], lines: Sequence[int]) -> np.ndarray:
         """Some of this grid's cells as float64, with NaN for a blank."""
-        if self.decimal_mark == "." and "_" not in "".join(cells):  # Python reads 1_2 as twelve.
+        mark, joined = self.decimal_mark, "".join(cells)
+        # Python reads 1_2 as twelve, and beside decimal commas a point may group thousands.
+        if "_" not in joined and (mark == "." or (mark == "," and "." not in joined)):
             try:
-                values = np.array(cells, dtype=float)
+                values = np.array(cells if mark == "." else [c.replace(",", ".") for c in cells], dtype=float)
                 if np.isfinite(values).all():
                     return values
             except ValueError:
@@ -105,21 +127,33 @@ class Grid:
 
 
 def decode(data: bytes) -> str:
-    """A file's text, whatever its encoding."""
+    """A file's text, whatever its encoding and its line ends."""
     from charset_normalizer import from_bytes
 
     matches = from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS)
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise InputError("not a text table: save it as CSV in UTF-8")
-    # Byte-order marks and DOS's end-of-file mark are not text.
-    return text.lstrip("\ufeff").rstrip("\x1a")
+    # Byte-order marks, of which joined files have several, and DOS's end-of-file mark are not text.
+    text = text.replace("\ufeff", "").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    check_limit(text.count("\n"), MAX_TABLE_LINES, "lines in a table")
+    return text
 
 
-def read_grid(path: Path, expect: Sequence[str] = ()) -> Grid:
-    """Split a file into cells. `expect` is names that its header may hold."""
+def read_text(path: Path) -> str:
     check_limit(path.stat().st_size, MAX_TABLE_BYTES, "bytes in a table")
-    lines = io.StringIO(decode(path.read_bytes()), newline=None).readlines()
+    return decode(path.read_bytes())
+
+
+def lines_of(text: str) -> list[str]:
+    lines = text.split("\n")
+    check_limit(max(map(len, lines)), MAX_LINE_LENGTH, "characters in a line")
+    return lines
+
+
+def split_grid(text: str, expect: Sequence[str] = ()) -> Grid:
+    """`expect` is names that the header may hold."""
+    lines = [line + "\n" for line in lines_of(text)]
     separator = _separator(_telling_line(lines, expect))
     if separator == " ":
         lines = [line.replace("\t", " ").strip().replace("# ", "#", 1) + "\n" for line in lines]
@@ -142,6 +176,11 @@ def read_grid(path: Path, expect: Sequence[str] = ()) -> Grid:
             start = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"line {start}: {error}") from None
+    if not is_normalized("NFC", text):  # An accent can be stored in two ways. The first stands for both.
+        spellings: dict[str, str] = {}
+        grid.rows = [
+            [spellings.setdefault(normalize("NFC", cell), cell) for cell in row] for row in grid.rows
+        ]
     return grid
 
 
@@ -152,7 +191,7 @@ def _telling_line(lines: list[str], expect: Sequence[str]) -> str:
         raise InputError("the file is empty")
     names = set(map(fold, expect))
     head = filled[:MAX_TITLE_ROWS]
-    counts = [len(names.intersection(_CELL.findall(line.replace(" ", "").casefold()))) for line in head]
+    counts = [len(names.intersection(map(fold, _CELL.findall(line.replace(" ", ""))))) for line in head]
     if any(counts):
         return head[counts.index(max(counts))]
     # An odd quotation mark belongs to a cell that runs over several lines.

@@ -12,6 +12,8 @@ from .faults import MAX_PIXELS, check_limit, decoding
 from .smoothing import smooth_boundary
 from .volumes import Label, check_boundary, choose
 
+_FORMATS = ("PNG", "TIFF", "BMP", "JPEG", "GIF", "WEBP")  # The last two are often saved under another suffix.
+
 
 def outline_from_image(array: ArrayLike, level: float | None = None) -> Shape:
     """The closed contours around the pixels above a level: anticlockwise outside, clockwise around holes.
@@ -24,15 +26,19 @@ def outline_from_image(array: ArrayLike, level: float | None = None) -> Shape:
     """
     from skimage.measure import find_contours
 
-    image = np.asarray(array, float)
+    image = np.asarray(array)
+    image = image.astype(np.promote_types(image.dtype, np.float32), copy=False)
     if image.ndim != 2 or not image.size or not np.isfinite(image).all():
         raise InputError(f"an image must be H×W finite grey levels; this one has size {image.shape}")
-    low, high = image.min(), image.max()
+    low, high = float(image.min()), float(image.max())
     level = (low + high) / 2 if level is None else level
     if not low <= level < high:
         raise InputError(f"the image has no outline at level {level:g}: it runs from {low:g} to {high:g}")
-    # The frame closes outlines at the border, and the transpose makes the indices (x, y).
-    image = np.pad(image[::-1].T, 1, constant_values=low)
+    image = image[::-1].T  # The indices are now (x, y).
+    spans = [np.flatnonzero(image.max(other) > np.float64(level))[[0, -1]] for other in (1, 0)]
+    box = tuple(slice(max(first - 1, 0), last + 2) for first, last in spans)
+    # The frame closes outlines at the border.
+    image = np.pad(image[box], 1, constant_values=low).astype(float)
     # A contour through the very centre of a pixel would touch itself or repeat a point.
     image[image == level] -= 1e-4 * (high - low)
     check_boundary(image > level)
@@ -40,7 +46,8 @@ def outline_from_image(array: ArrayLike, level: float | None = None) -> Shape:
     starts = np.cumsum([0, *map(len, loops)])
     following = np.arange(1, starts[-1] + 1)
     following[starts[1:] - 1] = starts[:-1]
-    return Shape(np.concatenate(loops), np.stack([np.arange(starts[-1]), following], 1))
+    points = np.concatenate(loops) + [side.start for side in box]
+    return Shape(points, np.stack([np.arange(starts[-1]), following], 1))
 
 
 def read_image(path: Path, label: Label) -> Shape:
@@ -64,16 +71,22 @@ def _pixels(path: Path, labels: bool) -> np.ndarray:
     """H×W×C values that tell the shape from its ground. A palette's indices are its labels."""
     from PIL import Image, ImageOps
 
-    with decoding("an image"), warnings.catch_warnings(action="ignore"), Image.open(path) as file:
-        check_limit(file.width * file.height, MAX_PIXELS, "pixels")
-        if file.format == "TIFF" and getattr(file, "is_animated", False):
+    def opened() -> Image.Image:
+        try:
+            return Image.open(path, formats=_FORMATS)
+        except Image.DecompressionBombError:
+            raise InputError(f"too large: the limit is {MAX_PIXELS:,} pixels") from None
+
+    with decoding("an image"), warnings.catch_warnings(action="ignore"), opened() as image:
+        check_limit(image.width * image.height, MAX_PIXELS, "pixels")
+        if image.format == "TIFF" and getattr(image, "is_animated", False):
             raise InputError("it is a stack of images: save a volume as NIfTI or NRRD")
-        image = ImageOps.exif_transpose(file)
+        ImageOps.exif_transpose(image, in_place=True)
         if not labels and image.has_transparency_data:
             alpha = np.asarray(image.convert("RGBA"))[..., 3:]
             if np.median(_border(alpha)) < alpha.max() / 2:  # The colour of a clear ground is arbitrary.
                 return alpha
-        plain = len(image.getbands()) == 1 and (labels or image.mode != "P")
+        plain = (len(image.getbands()) == 1 or image.mode == "RGB") and (labels or image.mode != "P")
         pixels = np.atleast_3d(np.asarray(image if plain else image.convert("RGB")))
     if not np.isfinite(pixels).all():
         raise InputError("the image has values that are not finite")
@@ -92,7 +105,7 @@ def _contrast(pixels: np.ndarray) -> np.ndarray:
         contrast += (pixels[..., channel] - value) ** 2
     if not contrast.any():
         raise InputError("the mask is empty: the image has one colour")
-    return np.sqrt(contrast)
+    return np.sqrt(contrast, out=contrast)
 
 
 def _edge_level(contrast: np.ndarray) -> float | None:

@@ -26,9 +26,9 @@ def read_obj(path: Path) -> Shape:
         return re.findall(rb"\n *" + keyword + rb"( .*|(?=\n))", text)
 
     points = parse_rows(arguments(b"v", text), "vertices", 3).columns(3)
+    text = re.sub(rb"/\S*", b"", text)  # Of v/vt/vn only the vertex matters.
     for keyword, what, at_least in ((b"f", "faces", 3), (b"l", "lines", 2)):
-        # Of v/vt/vn only the vertex matters.
-        lines = arguments(keyword, re.sub(rb"/\S*", b"", text))
+        lines = arguments(keyword, text)
         if not lines:
             continue
         numbers, sizes = parse_rows(lines, what, at_least, int)

@@ -1,17 +1,21 @@
 """Tables with named columns: labels, covariates and results."""
 
-import csv
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Number
 from typing import TextIO
 
 import numpy as np
 
 from ..errors import InputError
 from .faults import PathLike, naming, reading, writing
-from .grid import MAX_TITLE_ROWS, Grid, fold, is_number, read_grid, uncommented
+from .grid import MAX_TITLE_ROWS, Grid, fold, is_number, read_text, split_grid, uncommented
+
+# What a spreadsheet would run as a formula, behind any apostrophes that already guard it.
+_FORMULA = re.compile(r"'*(\s*[-=+@]|\t)")
+_NUMBERS = (float, int, np.number)
+_NEEDS_QUOTES = re.compile('[,;\t"\n]')  # Spreadsheets may split at all three separators.
 
 
 class Table:
@@ -59,7 +63,10 @@ def read_table(path: PathLike, *, expect: Sequence[str] = ()) -> Table:
         expect: Names that help to tell the header from titles above it. They need not all be there.
     """
     with reading(path) as file:
-        grid = read_grid(file, expect)
+        text = read_text(file)
+        grid = split_grid(text, expect)
+        if "'" in text:
+            grid.rows = [list(map(unguarded, row)) for row in grid.rows]
         at = _header_row(grid.rows, expect)
         header = uncommented(grid.rows[at])
         body = Grid([], [], grid.separator)
@@ -74,6 +81,7 @@ def read_table(path: PathLike, *, expect: Sequence[str] = ()) -> Table:
                 )
             body.rows.append(row)
             body.lines.append(line)
+        body.drop_summaries()
     return Table(path, header, body)
 
 
@@ -92,7 +100,8 @@ def _header_row(rows: list[list[str]], expect: Sequence[str]) -> int:
 def write_table(path: PathLike | None, rows: Iterable[Mapping[str, object]]) -> None:
     """Write rows as UTF-8 CSV as they come, to standard output if `path` is None.
 
-    The first row sets the columns. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    The first row sets the columns. Text that a spreadsheet would run as a formula gets a leading apostrophe,
+    which `read_table` takes off again.
     """
     if path is None:
         _write_rows(sys.stdout, rows)
@@ -105,16 +114,26 @@ def write_table(path: PathLike | None, rows: Iterable[Mapping[str, object]]) -> 
 
 
 def _write_rows(file: TextIO, rows: Iterable[Mapping[str, object]]) -> None:
-    writer = None
+    def write(values: Iterable[object]) -> None:
+        file.write((",".join(map(_cell, values)) or '""') + "\n")
+
+    columns: dict[str, object] = {}
     for row in rows:
-        if writer is None:
-            writer = csv.DictWriter(file, list(row), lineterminator="\n")
-            writer.writerow({name: _inert(name) for name in row})
-        writer.writerow({name: _inert(value) for name, value in row.items()})
+        if not columns:
+            write(columns := dict.fromkeys(row))
+        assert row.keys() <= columns.keys(), row
+        write(map(row.get, columns))
 
 
-def _inert(value: object) -> str:
-    # A bare carriage return would go unquoted, and start a new row.
+def _cell(value: object) -> str:
+    if isinstance(value, _NUMBERS):
+        return str(value)
+    # A bare carriage return would start a new row.
     text = "" if value is None else str(value).replace("\r\n", "\n").replace("\r", "\n")
-    formula = text.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{text}" if formula and not isinstance(value, Number) and not is_number(text) else text
+    text = f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def unguarded(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from running it."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -20,6 +20,8 @@ Label = int | Sequence[int] | None
 
 MAX_BOX_VOXELS = 2**28  # in the box around the chosen voxels, which is held as float32
 MAX_BOUNDARY_VOXELS = 4_000_000  # exposed sides of voxels, each of which becomes two triangles
+_MAX_HEADER_BYTES = 2**26
+_ADVICE = "Crop the mask, or save it as 8-bit integers"
 
 _MILLIMETRES = {"m": 1e3, "meter": 1e3, "cm": 10.0, "um": 1e-3, "micron": 1e-3, "microns": 1e-3, "nm": 1e-6}
 
@@ -90,12 +92,18 @@ def read_nifti(path: Path, label: Label) -> Shape:
         # From a stream, since nibabel changes the letter case of a name such as `a.Nii`.
         opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
         with decoding("NIfTI"), opener(path, "rb") as file:
-            second = nibabel.Nifti2Header.may_contain_header(file.read(540))
-            form: Any = nibabel.Nifti2Image if second else nibabel.Nifti1Image
+            start = file.read(540)
+            form: Any = (
+                nibabel.Nifti2Image if nibabel.Nifti2Header.may_contain_header(start) else nibabel.Nifti1Image
+            )
+            header = form.header_class(start[: form.header_class.sizeof_hdr], check=False)
+            check_limit(int(header["vox_offset"]), _MAX_HEADER_BYTES, "bytes in its header")
             image = form.from_file_map(form.make_file_map({"image": file}), mmap=False)
             scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
             itemsize = 8 if scaled else image.get_data_dtype().itemsize
-            check_limit(math.prod(map(int, image.shape)) * itemsize, MAX_BYTES, "bytes once unpacked")
+            check_limit(
+                math.prod(map(int, image.shape)) * itemsize, MAX_BYTES, "bytes once unpacked", _ADVICE
+            )
             values = np.asanyarray(image.dataobj)
             file.read(1)  # gzip verifies its checksum only at the end.
             unit = _MILLIMETRES.get(image.header.get_xyzt_units()[0], 1)
@@ -114,7 +122,7 @@ def read_nrrd(path: Path, label: Label) -> Shape:
         if len(header["sizes"]) != 3:
             raise InputError(f"a mask must be one 3D volume, not of size {tuple(header['sizes'].tolist())}")
         size = math.prod(header["sizes"].tolist()) * nrrd.reader._determine_datatype(header).itemsize
-        check_limit(size, MAX_BYTES, "bytes once unpacked")
+        check_limit(size, MAX_BYTES, "bytes once unpacked", _ADVICE)
         # pynrrd unpacks all that there is, whatever the header says.
         unpack: Any = {"gz": gzip.open, "bz": bz2.open}.get(header["encoding"][:2])
         start = file.tell()

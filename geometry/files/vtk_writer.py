@@ -1,11 +1,11 @@
 """Legacy VTK, VTP and VTU files, through VTK's own writers."""
 
+import html
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..shape import Shape
 from .elements import Ragged, points_3d, stored_fields
 from .vtk_cells import complaints, vtk_cell_array, vtk_points
@@ -19,6 +19,7 @@ def write_vtk(path: Path, shape: Shape) -> None:
 
 
 def write_dataset(path: Path, mesh: Any) -> None:
+    """The mesh is of no further use: its fields may be renamed."""
     from vtkmodules.vtkIOLegacy import vtkPolyDataWriter, vtkUnstructuredGridWriter
     from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter, vtkXMLUnstructuredGridWriter
 
@@ -31,12 +32,16 @@ def write_dataset(path: Path, mesh: Any) -> None:
     else:
         writer = vtkXMLUnstructuredGridWriter() if unstructured else vtkXMLPolyDataWriter()
         writer.SetDataModeToBinary()
+        # VTK puts a name such as "T<0" into the XML as it stands, and no reader could open that.
+        for fields in (mesh.GetPointData(), mesh.GetCellData(), mesh.GetFieldData()):
+            for array in map(fields.GetAbstractArray, range(fields.GetNumberOfArrays())):
+                array.SetName(array.GetName() and html.escape(array.GetName()))
     writer.SetInputData(mesh)
-    writer.SetFileName(str(path))
+    writer.WriteToOutputStringOn()  # VTK can overlook a full disk, and Python does not.
     with complaints("cannot be written"):
-        written = writer.Write()
-    if not written or writer.GetErrorCode():
-        raise InputError("cannot be written: is the disk full?")
+        writer.Write()
+    content = writer.GetOutputStdString() if suffix == ".vtk" else writer.GetOutputString()
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
 def _dataset(shape: Shape, unstructured: bool) -> Any:

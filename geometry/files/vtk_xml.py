@@ -76,11 +76,11 @@ class _Document:
             raise InputError(f"{compressor} is not supported: save the file with ZLib compression, or none")
         # The number of parts, their size unpacked, that of the last if it differs, and their packed sizes.
         _, full, last, *sizes = np.frombuffer(block, self.size_type, 3 + count).tolist()
+        self.unpacked += full * count - (full - last if last and count else 0)
+        check_limit(self.unpacked, MAX_BYTES, "bytes once unpacked")
         at, parts = step * (3 + count), []
         for i, size in enumerate(sizes):
             expected = last if last and i == count - 1 else full
-            self.unpacked += expected
-            check_limit(self.unpacked, MAX_BYTES, "bytes once unpacked")
             unpacker = _UNPACKERS[compressor]()
             parts.append(unpacker.decompress(block[at : at + size], expected + 1))
             if len(parts[-1]) != expected or not unpacker.eof:

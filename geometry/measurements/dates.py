@@ -66,7 +66,7 @@ def read_dates(columns: Sequence[Column], order: str) -> list[datetime | None]:
             date = _parse(" ".join(cells), order)
             zoned[date.tzinfo is not None] = line
             dates.append(date.astimezone(UTC) if date.tzinfo else date)
-        except (ValueError, OverflowError, Warning) as error:
+        except (ValueError, ArithmeticError, Warning) as error:
             cause = (
                 error if isinstance(error, InputError) else "is not a date. Write it as YYYY-MM-DD hh:mm:ss"
             )

@@ -71,6 +71,11 @@ def _by_stem(names: Sequence[str], pattern: str) -> list[tuple[str, dict[str, st
     return list(families.items())
 
 
+def _apart(names: Sequence[str], groups: Sequence[Group]) -> list[str]:
+    taken = {name for group in groups for name in group.columns}
+    return [name for name in names if name not in taken]
+
+
 def _has_unit_length(sheet: Sheet, names: Sequence[str]) -> bool:
     if len(names) < 2 or not all(sheet[name].is_numeric() for name in names):
         return False
@@ -93,14 +98,14 @@ def find_groups(sheet: Sheet, names: Sequence[str], manifold: str | None = None)
         )
         if {"xx", "yy"} < set(order) <= set(_FULL) and len(order) in (3, 4, 6, 9):
             found.append(Group("matrices" if rotates and len(order) == 9 else "tensors", tuple(roles), order))
-    free = [name for name in names if not any(name in group.columns for group in found)]
+    free = _apart(names, found)
     for _, roles in _by_stem(free, r"[wxyz]$"):
         if sorted(roles.values()) == list("wxyz"):
             found.append(Group("quaternions", tuple(roles), tuple(roles.values())))
     for stem, roles in _by_stem(free, r"\b[0-4]$"):
         if stem in ("q", "quat", "quaternion") and len(roles) == 4:
             found.append(Group("quaternions", tuple(sorted(roles, key=roles.__getitem__))))
-    free = [name for name in names if not any(name in group.columns for group in found)]
+    free = _apart(names, found)
     families = _by_stem(free, r"\b[xyz]\b|[xyz]$")
     points = {
         stem: tuple(sorted(roles, key=roles.__getitem__))
@@ -123,7 +128,7 @@ def find_groups(sheet: Sheet, names: Sequence[str], manifold: str | None = None)
         found += [
             Group("vectors", c) for c in points.values() if manifold == "sphere" or _has_unit_length(sheet, c)
         ]
-    free = [name for name in names if not any(name in group.columns for group in found)]
+    free = _apart(names, found)
     if angular := tuple(name for name in free if _is_angular(name)):
         found.append(Group("angles", angular))
     return [group for group in found if manifold is None or group.kind in MANIFOLDS[manifold]]
@@ -169,7 +174,7 @@ def quantity_of(
     sheet, manifold = Sheet.of(table), manifold_name(manifold)
     names = listed(sheet, columns)
     groups = find_groups(sheet, names, manifold)
-    rest = tuple(name for name in names if not any(name in group.columns for group in groups))
+    rest = tuple(_apart(names, groups))
     if manifold and (rest or not groups):
         kind = MANIFOLDS[manifold][0]
         if (manifold == "sphere" and (len(names) > 2 or not (angles or order))) or (

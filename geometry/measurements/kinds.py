@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from ..manifolds import SPD, Euclidean, Kendall, Product, Rotations, Sphere
+from ..manifolds.rotations import quaternion
 from .angles import HALF_TURN, read_angles
 from .sheet import Faults, Sheet
 
@@ -162,9 +163,7 @@ class Quaternions(Vectors):
         return np.eye(3) + 2 * w * cross + 2 * cross @ cross, faults
 
     def encode(self, points: np.ndarray, near: np.ndarray | None) -> np.ndarray:
-        from scipy.spatial.transform import Rotation
-
-        numbers = Rotation.from_matrix(points).as_quat(True)[:, ["xyzw".index(role) for role in self.order]]
+        numbers = quaternion(torch.tensor(points)).numpy()[:, ["wxyz".index(role) for role in self.order]]
         if near is None:
             return numbers
         if len(near) == len(numbers):

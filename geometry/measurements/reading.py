@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from ..errors import InputError
-from ..files import read_table
+from ..files import is_stray, read_table
 from ..files.faults import PathLike
 from ..files.grid import is_number
 from .covariates import joined
@@ -86,6 +86,7 @@ def read_measurements(
     """
     manifold = manifold_name(manifold)
     paths = [Path(item) for item in (path if isinstance(path, list | tuple) else [path])]  # type: ignore[arg-type]
+    paths = [item for item in paths if not is_stray(item)] or paths  # which `*` may have caught
     asked = [name for names in (inputs, values, subject, required) for name in _split(names)]
     unscaled: list[int] = []
     if all(map(holds_specimens, paths)):
@@ -123,7 +124,7 @@ def read_measurements(
             f"{sheet.path}: --angles is given, but {target} are no angles. Add --manifold circle"
         )
     x, _, found_faults = domain.examine(sheet) if domain else (y.new_zeros(len(y), 0), None, {})
-    subject = sheet[subject].name if subject else _subject(sheet, [*names, *target.columns])
+    subject = sheet[subject].name if subject else _subject(sheet, {*names, *target.columns})
     for name in (*required, *filter(None, [subject])):
         found_faults |= {
             row: f"no value for {name}" for row, cell in enumerate(sheet[name].cells) if not cell
@@ -218,7 +219,8 @@ def _inputs(sheet: Sheet, inputs: Names, target: Quantity, needed: bool) -> tupl
         if both := [name for name in names if name in target.columns]:
             raise InputError(f"{sheet.path}: {some(both)} cannot be among both the inputs and the values")
         return sheet, names
-    free = [column for column in sheet.columns if column.name and column.name not in target.columns]
+    taken = {"", *target.columns}
+    free = [column for column in sheet.columns if column.name not in taken]
     usable = [c.name for c in free if c.is_numeric() or holds_dates(c) or holds_clock(c)]
     times = [name for name in usable if _is_time(name)]
     day_and_clock = len(times) == 2 and holds_dates(sheet[times[0]]) and holds_clock(sheet[times[1]])
@@ -234,7 +236,7 @@ def _inputs(sheet: Sheet, inputs: Names, target: Quantity, needed: bool) -> tupl
     raise InputError(f"{sheet.path}: the headers do not say what the values depend on. Add {options}{more}")
 
 
-def _subject(sheet: Sheet, used: list[str]) -> str | None:
+def _subject(sheet: Sheet, used: set[str]) -> str | None:
     """The column whose repeated names would be counted as independent, were it overlooked."""
     if "group" in sheet and "subject" not in sheet and "group" not in used:
         return sheet["group"].name

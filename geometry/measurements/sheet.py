@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +33,7 @@ MISSING = {
     "–",
     "?",
 }
-_DIGITS = re.compile(r"[-+−]?\d*(?:[.,](\d*))?(?:[eEdD]([-+]?\d+))?")
+_DIGITS = re.compile(r"[-+−]?\d*(?:[.,](\d*))?(?:[eEdD]([-+]?\d{1,9}))?")
 
 
 @dataclass(frozen=True)
@@ -113,13 +114,21 @@ class Sheet:
     def __len__(self) -> int:
         return len(self.places)
 
+    @cached_property
+    def _alike(self) -> dict[str, list[Column]]:
+        """By folded name. Dense landmarks make thousands of columns."""
+        found: dict[str, list[Column]] = {}
+        for column in self.columns:
+            found.setdefault(fold(column.name), []).append(column)
+        return found
+
     def __contains__(self, name: str) -> bool:
-        return fold(name) in map(fold, self.names)
+        return fold(name) in self._alike
 
     def __getitem__(self, name: str) -> Column:
         """A column by its name, or the logarithm of one as `log:NAME`."""
-        found = [column for column in self.columns if column.name == name]
-        found = found or [column for column in self.columns if fold(column.name) == fold(name)]
+        found = self._alike.get(fold(name), [])
+        found = [column for column in found if column.name == name] or found
         if not found and name.startswith("log:"):
             values = self[name[4:]].numbers()
             return Column.of_numbers(name, np.log(np.where(values > 0, values, np.nan)), self.path)

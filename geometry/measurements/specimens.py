@@ -1,6 +1,5 @@
 """Landmarks in TPS files, and in 3D Slicer's FCSV and markups JSON."""
 
-import csv
 import json
 import math
 import re
@@ -13,8 +12,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from ..errors import BadFiles, InputError
+from ..files import is_stray
 from ..files.faults import MAX_TABLE_BYTES, check_limit, decoding, naming, reading
-from ..files.grid import decode
+from ..files.grid import decode, split_grid
+from ..folders import files_under
 from .long_tables import wide_names
 from .sheet import MISSING, Column, Faults, Sheet
 
@@ -66,7 +67,7 @@ def read_specimens(paths: Sequence[Path]) -> Specimens:
     for name, data in (file for path in paths for file in _files(path)):
         try:
             read = {".tps": _tps, ".fcsv": _fcsv, ".json": _markups}[Path(name).suffix.lower()]
-            found += read(name, _text(data))
+            found += read(name, decode(data))
         except InputError as error:
             failures[name] = str(error)
     if failures:
@@ -98,31 +99,36 @@ def read_specimens(paths: Sequence[Path]) -> Specimens:
 
 
 def _files(path: Path) -> Iterator[tuple[str, bytes]]:
-    def wanted(name: str) -> bool:
-        hidden = any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts)
-        return name.lower().endswith(SUFFIXES) and not hidden
-
     if path.is_dir():
-        for name in sorted(filter(wanted, (file.relative_to(path).as_posix() for file in path.rglob("*")))):
-            with reading(path / name) as file:
-                data = file.read_bytes()
-            # Other JSON, such as the summary of an earlier fit, is no specimen.
-            if not name.lower().endswith(".json") or ".mrk" in name.lower() or b"markups" in data:
-                yield name, data
-        return
-    with reading(path):
-        if path.suffix.lower() != ".zip":
-            yield path.name, path.read_bytes()
-            return
-        with decoding("a zip archive"), zipfile.ZipFile(path) as archive:
-            names = sorted(filter(wanted, archive.namelist()))
-            check_limit(sum(archive.getinfo(name).file_size for name in names), MAX_TABLE_BYTES, "bytes")
-            yield from [(name, archive.read(name)) for name in names]
+        names = sorted(filter(_is_wanted, (file.relative_to(path).as_posix() for file in files_under(path))))
+        yield from filter(_holds_landmarks, ((name, _content(path / name)) for name in names))
+    elif path.suffix.lower() == ".zip":
+        yield from filter(_holds_landmarks, _unzipped(path))
+    else:
+        yield path.name, _content(path)
 
 
-def _text(data: bytes) -> str:
-    check_limit(len(data), MAX_TABLE_BYTES, "bytes of landmarks")
-    return decode(data)
+def _is_wanted(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES) and not any(map(is_stray, PurePosixPath(name).parts))
+
+
+def _holds_landmarks(file: tuple[str, bytes]) -> bool:
+    """Other JSON, such as the summary of an earlier fit, is no specimen."""
+    name = file[0].lower()
+    return not name.endswith(".json") or ".mrk" in name or bool(re.search(rb'"markups"\s*:', file[1]))
+
+
+def _content(path: Path) -> bytes:
+    with reading(path, MAX_TABLE_BYTES):
+        return path.read_bytes()
+
+
+def _unzipped(path: Path) -> list[tuple[str, bytes]]:
+    with reading(path), decoding("a zip archive"), zipfile.ZipFile(path) as archive:
+        sizes = {name: archive.getinfo(name).file_size for name in filter(_is_wanted, archive.namelist())}
+        check_limit(sum(sizes.values()), MAX_TABLE_BYTES, "bytes once unpacked")
+        # With a size, no more is unpacked than the archive declares.
+        return [(name, archive.open(name).read(sizes[name] + 1)) for name in sorted(sizes)]
 
 
 def _number(cell: str, line: int) -> float:
@@ -176,16 +182,16 @@ def _tps(file: str, text: str) -> list[_Specimen]:
 
 
 def _fcsv(file: str, text: str) -> list[_Specimen]:
-    head = {key.lower(): value.strip() for key, value in re.findall(r"(?m)^\"?#\s*(\w+)\s*=(.*)", text)}
-    frame = head.get("coordinatesystem", "").strip(',"').upper()
+    head = dict(re.findall(r'(?m)^"?#\s*(\w+)\s*=\s*(\w*)', text.upper()))
+    frame = head.get("COORDINATESYSTEM", "")
     frame = {"0": "RAS", "1": "LPS"}.get(frame, frame)
-    rows = [
-        (line, next(csv.reader([content])))
-        for line, content in enumerate(text.splitlines(), 1)
-        if content.strip(", ") and not content.lstrip('"').startswith("#")
-    ]
-    if short := [line for line, cells in rows if len(cells) < 4]:
-        raise InputError(f"line {short[0]} does not hold a name, x, y and z with commas between")
+    grid = split_grid(text, expect=("x", "y", "z"))
+    grid.drop_summaries()
+    rows = [(line, row) for line, row in zip(grid.lines, grid.rows, strict=True) if row[0][:1] != "#"]
+    # Eleven columns come before the label, which may be blank.
+    width = min(max([4, *(len(cells) for _, cells in rows)]), 11)
+    if short := [line for line, cells in rows if len(cells) < width]:
+        raise InputError(f"line {short[0]} is cut short, or does not hold a name, x, y and z")
     points = np.array([[_number(cell, line) for cell in cells[1:4]] for line, cells in rows]).reshape(-1, 3)
     # Slicer 5 adds the position's status after the fourteen columns that it names; 2 is "defined".
     points[[len(cells) > 14 and cells[14] in ("0", "1", "3") for _, cells in rows]] = np.nan

@@ -153,6 +153,7 @@ def test_landmarks_keep_their_specimens_frames(regress, tmp_path, capsys):
         "procrustes.csv",
         "scores.csv",
         "shapes.png",
+        "shapezoo.json",
         "summary.json",
     }
     np.testing.assert_allclose(numbers("scores", "centroid_size"), np.arange(1, 7))

@@ -2,12 +2,14 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from shapezoo.geometry import InputError
 from shapezoo.geometry.files import from_points, guess_kind, read_shape, write_shape
+from shapezoo.geometry.files.coordinates import _plain_points, _points_in
+from shapezoo.geometry.files.grid import split_grid
 
 
 def rows(path):
@@ -129,7 +131,7 @@ def test_real_kinds(real_data, real_folder):
         assert guess_kind(rows(path)) == "closed"
 
 
-def test_every_airfoil_is_its_lines_of_two_numbers(real_folder):
+def test_every_airfoil_is_its_lines_of_two_numbers_and_a_simple_outline_of_unit_chord(real_folder):
     paths = list(real_folder("airfoils").glob("*.dat"))
     assert len(paths) == 1656
     for path in paths:
@@ -139,3 +141,51 @@ def test_every_airfoil_is_its_lines_of_two_numbers(real_folder):
                 x, y = map(float, line.split())
                 expected.append([x, y])
         assert rows(path) == expected, path.name
+        # A header's numbers taken for a point, or sides in the wrong order, would break one of these.
+        z = np.array(expected) @ [1, 1j]
+        np.testing.assert_allclose([z.real.min(), z.real.max()], [0, 1], atol=0.02, err_msg=path.name)
+        steps = np.roll(z, -1) - z
+        assert 1.99 < abs(steps).sum() / np.ptp(z.real) < 2.8, path.name  # once there and back
+        sides = (steps.conj()[:, None] * (z - z[:, None])).imag
+        straddles = sides * np.roll(sides, -1, 1) < -1e-20
+        assert not (straddles & straddles.T).any(), path.name
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Specimen;species;x;y", "leaf {k};oak;{j},5;{k}"),
+        ("x,y,leaf_id", "{j},{k},{k}"),
+        ("accession,x,y", "A{k},{j},{k}"),
+        ("", "A{k},{j},{k}"),
+        ("name,x,y", "{once},{j},{k}"),
+    ],
+)
+def test_a_sheet_of_many_shapes_is_not_one_shape(save, refusal, header, row):
+    lines = [row.format(k=k, j=j, once=f"A{k}" * (j == 0)) for k in range(6) for j in range(4)]
+    assert "holds 6 shapes" in refusal(save("a.csv", "\n".join([header, *lines])))
+
+
+def test_columns_that_tell_no_specimens_apart(save):
+    lines = [f"{j},leaf,{'upper' if j < 4 else 'lower'},{j},1" for j in range(8)]
+    assert len(rows(save("a.csv", "\n".join(["id,specimen,side,x,y", *lines])))) == 8
+
+
+NUMBERS = st.sampled_from(
+    ["0", "1", "2", "-1.5", "1,5", "1,234", "1.234", "2e3", "+.5", " 7", "nan", "", "1_0", "1\u00a0000"]
+)
+
+
+@settings(max_examples=150)
+@given(
+    header=st.sampled_from([(), ("x", "y"), ("Y (mm)", "X (mm)"), ("y", "id", "x"), ("a", "b")]),
+    cells=st.lists(NUMBERS, min_size=1, max_size=3),
+    separator=st.sampled_from(",;\t "),
+    width=st.integers(2, 3),
+)
+def test_the_quick_way_reads_what_the_careful_way_does(header, cells, separator, width):
+    body = np.resize([*cells, "3", "4"], (4, len(header) or width)).tolist()
+    text = "".join(separator.join(row) + "\n" for row in filter(None, [header, *body]))
+    if quick := _plain_points(text):
+        points, named = _points_in(split_grid(text, "xyz"))
+        assert (quick[0].tolist(), quick[1]) == (points.tolist(), named)

@@ -130,3 +130,45 @@ def test_passiflora(real_data):
     table = read_table(real_data / "public" / "passiflora" / "0.harmonics_info.txt", expect=["species"])
     assert len(table) == 3217
     assert np.isfinite(table.numbers("d20")).all()
+
+
+@given(
+    rows=st.lists(
+        st.tuples(*[st.text("a1'=+-@;, \t\"é", min_size=1, max_size=4)] * 2), min_size=1, max_size=4
+    )
+)
+def test_what_we_write_is_inert_and_comes_back(save, rows):
+    rows, path = [(f"{a}x", f"{b}x") for a, b in rows if " " not in (a[0], b[0])], save("a.csv", "")
+    write_table(path, ({"file": a, "=b": b} for a, b in [("x", "x"), *rows]))
+    cells = [cell for row in csv.reader(io.StringIO(path.read_text("utf-8"))) for cell in row]
+    assert not any(cell.startswith(("=", "+", "-", "@", "\t")) for cell in cells)
+    table = read_table(path, expect=["file"])
+    assert list(zip(table.text("file"), table.text("=b"), strict=True))[1:] == rows
+
+
+@pytest.mark.parametrize(
+    ("end", "names"),
+    [
+        ("Total,3\n", "a b"),
+        ("Mean:,1.5\nSD,0.7\n", "a b"),
+        ("Max,3\n", "a b Max"),
+        ("average,high\n", "a b average"),
+        ("average,1\nc,2\naverage,3\n", "a b average c average"),
+    ],
+)
+def test_a_summary_is_no_observation(save, end, names):
+    assert read_table(save("a.csv", "name,v\na,1\nb,2\n" + end)).text("name") == names.split()
+
+
+def test_an_accent_is_the_same_however_it_is_stored(save):
+    table = read_table(save("a.csv", "espe\u0300ce,n\nche\u0302ne,1\nch\u00eane,2\n"))
+    assert table.text("Esp\u00e8ce") == ["che\u0302ne"] * 2
+
+
+def test_joined_files_have_a_byte_order_mark_each(save):
+    assert read_table(save("a.csv", "v,w\n1,2\n".encode("utf-8-sig") * 2)).text("v") == ["1", "1"]
+
+
+def test_a_workbook_is_named_as_that(save):
+    with pytest.raises(InputError, match="save it as CSV"):
+        read_table(save("a.XLSX", b"PK"))
