@@ -7,13 +7,14 @@ from ..datamodules import ShapeData
 from ..geometry import read_table, write_shape
 from ..models import load_pretrained
 from . import fit
+from .gallery import write_gallery
 from .predict_shapes import predict
 
 
 def run(command: str, argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
         f"shapezoo {command}",
-        description="Train on the outlines of handwritten digits, then predict from the exported model.",
+        description="Train on outlines of handwritten digits, predict, and show the pretrained models.",
         epilog="Other options go to `shapezoo fit`.",
     )
     parser.add_argument(
@@ -38,3 +39,5 @@ def run(command: str, argv: list[str]) -> None:
         paths.values(), table.text("prediction"), table.numbers("confidence"), strict=True
     ):
         print(f"  {path.name} is a {label} ({share:.0%})")
+    write_gallery(out / "gallery.html")
+    print(f"\nThe pretrained models at work: {out / 'gallery.html'}")
