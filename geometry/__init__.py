@@ -1,5 +1,6 @@
 """Shapes and their files, kernel sums, varifolds and the classical solvers."""
 
+from . import _homeless  # noqa: F401
 from .errors import BadFiles, InputError
 from .files import outline_from_image, read_shape, read_table, surface_from_mask, write_shape
 from .kernels import gauss_sum
