@@ -13,7 +13,7 @@ from ..geometry.elastic.cohorts import ElasticAtlas
 from ..geometry.lddmm import Atlas
 from ..geometry.matching.atlas import BaseAtlas
 from ..geometry.matching.storage import stored_as
-from ..geometry.statistics.linear import fit_linear, permutation_test
+from ..geometry.statistics.linear import fit_linear, held_out_scores, permutation_test
 from ..geometry.topology import outward
 from .atlas_outputs import doubts
 from .covariates import Covariate, Study, read_study
@@ -73,8 +73,7 @@ def analyse(command: str, options: argparse.Namespace) -> None:
         "p": whole.p,
         "significant_vertices": int(significant.sum()),
     }
-    direction = np.linalg.svd(whole.fit.effects, full_matrices=False)[2][0]
-    along = scores @ direction * (np.sign(whole.fit.effects[-1] @ direction) or 1)
+    along = held_out_scores(x, scores, *model)
     with folder, styled():
         adjusted = ", ".join(covariate.name for covariate in study.adjusted)
         folder.table("test.csv", [result | {"adjusted_for": adjusted, "permutations": options.permutations}])
@@ -112,7 +111,7 @@ def analyse(command: str, options: argparse.Namespace) -> None:
                 where,
                 scene=scene({"": template}, colours._replace(values=colours.values * significant)),
             ),
-            Section("Each shape along the effect", _FLATTERS, figure=_figure(tested, along)),
+            Section("Each shape along the effect", _HELD_OUT, figure=_figure(tested, along)),
         ]
         write_page(folder.path("report.html"), f"Shape against {tested.name}", sections, notes)
     print(
@@ -123,9 +122,7 @@ def analyse(command: str, options: argparse.Namespace) -> None:
     )
 
 
-_FLATTERS = (
-    "The direction was fitted to these same shapes, so the plot flatters the effect. The p-value does not."
-)
+_HELD_OUT = "Each is scored along a direction that was fitted without it, so chance alone makes no trend."
 
 
 def _design_note(study: Study, within: bool) -> list[str]:

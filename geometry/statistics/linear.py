@@ -9,6 +9,8 @@ one, or where each subject drifts in its own way. Changing the signs of whole su
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +76,31 @@ def fit_linear(
     of its own; otherwise each counts once, by its mean.
     """
     return _Design(covariates, responses, nuisance, subjects).fit()
+
+
+def held_out_scores(
+    covariates: ArrayLike,
+    responses: ArrayLike,
+    nuisance: ArrayLike | None = None,
+    subjects: Sequence[object] | None = None,
+) -> np.ndarray:
+    """Where each of N×E responses lies along the main direction of an effect fitted without its subject.
+
+    With more numbers than rows, scores along the direction fitted to them all follow any covariate, even
+    a random one. A score is NaN if too few rows are left for a fit.
+    """
+    x, y = np.asarray(covariates), np.asarray(responses)
+    others = np.zeros((len(y), 0)) if nuisance is None else np.asarray(nuisance)
+    owners = np.arange(len(y)) if subjects is None else subject_numbers(subjects)
+    folds, scores = owners % 32, np.full(len(y), np.nan)
+    whole = fit_linear(x, y, others, subjects).effects
+    contrast = np.linalg.svd(whole, full_matrices=False)[0][:, 0]  # of the groups, if there are several
+    for kept in folds != np.unique(folds)[:, None]:
+        with suppress(InputError):
+            left = None if subjects is None else list(compress(subjects, kept))
+            direction = contrast @ fit_linear(x[kept], y[kept], others[kept], left).effects
+            scores[~kept] = (y[~kept] - y[kept].mean(0)) @ direction / (np.linalg.norm(direction) or 1)
+    return scores * (np.sign(contrast[-1]) or 1)
 
 
 def permutation_test(

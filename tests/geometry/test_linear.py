@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 
 from shapezoo.geometry import InputError
 from shapezoo.geometry.statistics.clusters import cluster, principal_coordinates
-from shapezoo.geometry.statistics.linear import fit_linear, indicators, permutation_test
+from shapezoo.geometry.statistics.linear import fit_linear, held_out_scores, indicators, permutation_test
 
 
 @pytest.fixture
@@ -117,3 +117,14 @@ def test_clusters_and_their_number_are_found(rng):
     for bad, count, message in ((distances, 30, "cannot make"), (np.triu(distances), 2, "symmetric")):
         with pytest.raises(InputError, match=message):
             cluster(bad, count)
+
+
+def test_held_out_scores_follow_a_real_effect_and_no_other():
+    rng = np.random.default_rng(0)
+    ages, noise = rng.normal(size=(2, 40)), rng.normal(size=(20, 40, 300))
+    chance = [np.corrcoef(ages[0], held_out_scores(ages[0], y))[0, 1] for y in noise]
+    assert abs(np.mean(chance)) < 0.15  # along the direction fitted to all, it is over 0.9
+    real = noise[0] + np.outer(ages[0], rng.normal(size=300))
+    assert np.corrcoef(ages[0], held_out_scores(ages[0], real, ages[1]))[0, 1] > 0.98
+    twice = held_out_scores(ages[0].repeat(2), noise[0].repeat(2, 0), subjects=np.arange(80) // 2)
+    assert np.corrcoef(ages[0], twice[::2])[0, 1] < 0.5
