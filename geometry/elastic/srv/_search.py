@@ -7,7 +7,15 @@ import numpy as np
 from ._lattice import LANES, best_paths, compiled
 from ._warps import edges_at, procrustes, pull, relax, turn
 
-_COARSEST = 32  # the most edges on which all the guesses are tried
+_COARSEST, _STARTS = 64, 24  # the most edges on which all the guesses are tried, and their number
+_PASSES, _MARGIN = 3, 5  # at each finer level, and the edges by which a pass may move a warp
+_SLIDES = np.array([1, -1, 2, -2]) / 80  # of the length
+_CLOSE = 0.002  # about what the lattice takes off an inner product, so a runner-up so near may yet win
+_MOST_ROUNDS, _SETTLED = (
+    60,
+    3e-4,
+)  # of polishing, and the share of the squared distance that a round must save
+_EQUAL = 1 - 1e-14  # nearer to 1 than its own rounding, the arccosine would make 1e-8 of nothing
 
 
 @compiled
@@ -29,22 +37,23 @@ def _improve(
     u: np.ndarray,
     v: np.ndarray,
     guesses: tuple,
-    chosen: np.ndarray,
+    first: int,
     anchor: int,
     margin: int,
     rotate: bool,
     axes: tuple,
 ) -> None:
-    """For `LANES` guesses, the best warp within `margin` that agrees at vertex `anchor`, then its rotation."""
+    """For `LANES` guesses: the best warp within `margin` that stays put at `anchor`, then its rotation."""
     which, rotations, warps, scores = guesses
     n, dim = len(u), len(axes)
     ours, theirs = np.zeros((n + 1, dim, LANES), np.float32), np.zeros((n + 1, dim, LANES), np.float32)
     turned, pulled, paths = np.empty((LANES, n, dim)), np.empty((n, dim)), np.empty((LANES, n + 1))
     low, high, starts = np.full(n + 1, n), np.full(n + 1, 0), np.empty(LANES, np.int64)
     for lane in range(LANES):
-        g = chosen[lane]
+        g = first + lane
         turn(u, rotations[g], turned[lane], axes)
         starts[lane] = start = int(warps[g, anchor] + 0.5)
+        within = start % n
         for i in range(n + 1):
             lap = n if anchor + i >= n else 0
             j = int(warps[g, anchor + i - lap] + 0.5) + lap - start
@@ -52,13 +61,12 @@ def _improve(
             high[max(i - 1, 0)] = max(high[max(i - 1, 0)], min(j + margin, n))
             for d in range(dim if i < n else 0):
                 ours[i + 1, d, lane] = turned[lane, anchor + i - lap, d]
-                theirs[i + 1, d, lane] = v[which[g], start + i, d]
+                theirs[i + 1, d, lane] = v[which[g], within + i, d]
     low[0], high[n] = 0, n
     found = best_paths(ours, theirs, low, high, paths, axes)
     for lane in range(LANES):
-        g, start = chosen[lane], starts[lane]
-        first = start + paths[lane, n - anchor] - n
-        start += n - int(first // n) * n  # a warp begins on the second lap
+        g, start = first + lane, starts[lane]
+        start += n - int((start + paths[lane, n - anchor] - n) // n) * n  # a warp begins on the second lap
         for i in range(n + 1):
             warps[g, i] = start + (
                 paths[lane, i - anchor] if i >= anchor else paths[lane, i - anchor + n] - n
@@ -70,16 +78,14 @@ def _improve(
 
 
 @compiled
-def _leaders(guesses: tuple, among: np.ndarray, count: int, n: int) -> np.ndarray:
+def _leaders(guesses: tuple, count: int) -> np.ndarray:
     """The best `count`. Those that repeat a better one come last."""
     which, rotations, warps, scores = guesses
-    keys, out = np.full(len(scores), -np.inf), np.empty(count, np.int64)
-    for g in among:
-        keys[g] = scores[g]
+    keys, out, n = scores.copy(), np.empty(count, np.int64), warps.shape[1] - 1
     for k in range(count):
         best = out[k] = keys.argmax()
         keys[best] = -np.inf
-        for g in among:
+        for g in range(len(keys)):
             if which[g] == which[best] and keys[g] > -1:
                 gap, shift = 0.0, round((warps[g, 0] - warps[best, 0]) / n) * n
                 for i in range(n):
@@ -95,11 +101,19 @@ def _leaders(guesses: tuple, among: np.ndarray, count: int, n: int) -> np.ndarra
 
 @compiled
 def _guesses(u: np.ndarray, v: np.ndarray, count: int, closed: bool, rotate: bool, axes: tuple) -> tuple:
-    """Even warps from `count` starts, with their rotations. Open curves take the rotations alone."""
+    """Even warps from the best start in each of `count` stretches. Open curves take their rotations alone.
+
+    Returns:
+        For each guess its row of `v`, its rotation, its warp and its score.
+    """
     n, total, dim = len(u), len(v) * count, len(axes)
     which, warps, rotations = np.empty(total, np.int64), np.empty((total, n + 1)), np.zeros((total, dim, dim))
     for g in range(total):
-        which[g], start = g // count, g % count * n // count
+        which[g], start, best = g // count, g % count * n // count, -1.0
+        for other in range(start, (g % count + 1) * n // count if rotate else 0):
+            score = procrustes(u, v[which[g], other:], rotations[g], axes)
+            if score > best:
+                best, start = score, other
         for i in range(n + 1):
             warps[g, i] = n + start * closed + i
         for d in range(dim):
@@ -110,7 +124,7 @@ def _guesses(u: np.ndarray, v: np.ndarray, count: int, closed: bool, rotate: boo
 
 
 @compiled
-def _finer(guesses: tuple, chosen: np.ndarray, count: int) -> tuple:
+def _chosen(guesses: tuple, chosen: np.ndarray, count: int) -> tuple:
     """The chosen guesses alone, on `count` edges."""
     which, rotations, warps, scores = guesses
     n, out = warps.shape[1] - 1, np.empty((len(chosen), count + 1))
@@ -123,47 +137,83 @@ def _finer(guesses: tuple, chosen: np.ndarray, count: int) -> tuple:
 
 
 @compiled
-def solve(
-    a: np.ndarray,
-    b: np.ndarray,
-    ways: np.ndarray,
+def _vary(u: np.ndarray, v: np.ndarray, guesses: tuple, closed: bool, axes: tuple) -> None:
+    """Replace the last guesses by the first, slid along. Taking warp and rotation in turns cannot do that."""
+    which, rotations, warps, _ = guesses
+    turned, pulled = np.empty_like(u), np.empty_like(u)
+    turn(u, rotations[0], turned, axes)
+    for k, shift in enumerate(_SLIDES):
+        g = len(which) - 1 - k
+        which[g] = which[0]
+        for i in range(len(u) + 1):
+            warps[g, i] = warps[0, i] + shift * len(u)
+        pull(turned, v[which[0]], warps[g], pulled, axes)
+        procrustes(u, pulled, rotations[g], axes)
+        for i in range(0 if closed else len(u) + 1):
+            warps[g, i] = warps[0, i]
+
+
+@compiled
+def _polish(
+    u: np.ndarray,
+    v: np.ndarray,
+    rotation: np.ndarray,
+    warp: np.ndarray,
     closed: bool,
     rotate: bool,
-    effort: np.ndarray,
     axes: tuple,
+) -> float:
+    """Off the lattice, until the distance has settled. Returns the inner product."""
+    turned, pulled, score = np.empty_like(u), np.empty_like(u), -1.0
+    for _ in range(_MOST_ROUNDS):
+        turn(u, rotation, turned, axes)
+        before, score = score, pull(turned, v, warp, pulled, axes)
+        if score - before <= _SETTLED * (1 - score) or score > _EQUAL:
+            return score
+        if rotate:
+            procrustes(u, pulled, rotation, axes)
+            turn(u, rotation, turned, axes)
+        for _ in range(3):
+            relax(turned, v, warp, closed, axes)
+    turn(u, rotation, turned, axes)
+    return pull(turned, v, warp, pulled, axes)
+
+
+@compiled
+def solve(
+    a: np.ndarray, b: np.ndarray, ways: np.ndarray, closed: bool, rotate: bool, effort: int, axes: tuple
 ) -> tuple[float, int, np.ndarray, np.ndarray]:
-    """The distance between polygons of n + 1 points, the row of `ways`, the rotation and the warp."""
-    levels = 0
-    while len(a) - 1 > effort[7] << levels:
-        levels += 1
-    for level in range(levels, -1, -1):
-        n = (len(a) - 2 >> level) + 1
+    """The distance between polygons of n + 1 points, the row of `ways`, the rotation and the warp.
+
+    `effort` multiplies the guesses, passes and margins. It is 1 except where the search itself is judged.
+    """
+    if np.array_equal(a, b):  # on a line or a circle, guesses that tie with this one in float32 would win
+        return 0.0, 0, np.eye(len(axes)), np.arange(len(a)) + (len(a) - 1.0)
+    level = 0
+    while len(a) - 1 > (_COARSEST * effort) << level:
+        level += 1
+    n = ((len(a) - 2) >> level) + 1
+    u, v = edges_at(a, n), variants(b, n, ways)
+    guesses = _guesses(u, v, _STARTS * effort, closed, rotate, axes)
+    anchor, margin = np.int64(0), n // 3 if closed else n
+    for first in range(0, len(guesses[0]), LANES):
+        _improve(u, v, guesses, first, anchor, margin, rotate, axes)
+    for finer in range(max(level, 1) - 1, -1, -1):
+        n = ((len(a) - 2) >> finer) + 1
         u, v = edges_at(a, n), variants(b, n, ways)
-        if level == levels:
-            guesses = _guesses(u, v, effort[0], closed, rotate, axes)
-            alive, margin, passes = np.arange(len(guesses[0])), n // 3 if closed else n, effort[1]
-        else:
-            alive = _leaders(
-                guesses, alive, min(len(alive), effort[2] if level else effort[8]), guesses[2].shape[1] - 1
-            )
-            guesses, alive = _finer(guesses, alive, n), np.arange(len(alive))
-            margin, passes = effort[9], effort[3] if level else effort[4]
-        for k in range(passes):
-            anchor = int((0.382 * (k + 3 * (levels - level))) % 1 * n) * closed
-            for first in range(0, len(alive), LANES):
-                _improve(u, v, guesses, alive[first : first + LANES], anchor, margin, rotate, axes)
-    which, rotations, warps, _ = guesses
-    turned, pulled, best, winner = np.empty_like(u), np.empty_like(u), -1.0, 0
-    for g in _leaders(guesses, alive, effort[5], n):
-        turn(u, rotations[g], turned, axes)
-        for sweep in range(effort[6]):
-            relax(turned, v[which[g]], warps[g], closed, axes)
-            if rotate and sweep % 2:
-                pull(turned, v[which[g]], warps[g], pulled, axes)
-                procrustes(u, pulled, rotations[g], axes)
-                turn(u, rotations[g], turned, axes)
-        score = pull(turned, v[which[g]], warps[g], pulled, axes)
-        if score > best:
-            best, winner = score, g
-    # Nearer to 1 than its own rounding, the arccosine would make 1e-8 of nothing.
-    return 0.0 if best > 1 - 1e-14 else math.acos(best), which[winner], rotations[winner], warps[winner]
+        for k in range(_PASSES * effort):
+            if k < 2:
+                guesses = _chosen(guesses, _leaders(guesses, LANES * effort), n)
+            if k == 1 and rotate:
+                _vary(u, v, guesses, closed, axes)
+            anchor = int((k + 1 + _PASSES * finer) * 0.382 % 1 * n) * closed  # never where it was lately
+            for first in range(0, len(guesses[0]), LANES):
+                _improve(u, v, guesses, first, anchor, _MARGIN * effort, rotate, axes)
+    which, rotations, warps, scores = guesses
+    best, winner, leaders = -1.0, 0, _leaders(guesses, 2 * effort)
+    for g in leaders:
+        if scores[g] >= scores[leaders[0]] - _CLOSE * effort:
+            score = _polish(u, v[which[g]], rotations[g], warps[g], closed, rotate, axes)
+            if score > best:
+                best, winner = score, g
+    return 0.0 if best > _EQUAL else math.acos(best), which[winner], rotations[winner], warps[winner]

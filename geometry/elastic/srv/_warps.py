@@ -10,7 +10,7 @@ import numpy as np
 
 from ._lattice import compiled
 
-_OVERSHOOT = 1.6  # of the over-relaxation
+_OVERSHOOT = 1.8  # of the over-relaxation
 
 
 @compiled

@@ -13,6 +13,7 @@ from ...shape import Shape
 from ...topology import components, welded
 
 Curve = Shape | Tensor | ArrayLike
+_MOST_DIMENSIONS = 64
 _JUDGED = (512, 64)  # points by which a list is judged: from close by, a noisy outline looks like a cloud
 
 
@@ -33,19 +34,32 @@ def trace(curve: Curve, closed: bool | None = None) -> Polyline:
     shape = shape.boundary() if shape.kind == "domain" else shape
     if shape.kind == "surface":
         raise InputError("the square-root velocity metric is for curves, and this is a surface")
+    if not 2 <= shape.dim <= _MOST_DIMENSIONS:
+        raise InputError(
+            f"a curve is N×D, a point in each row, with D from 2 to {_MOST_DIMENSIONS}: "
+            f"not {tuple(shape.points.shape)}"
+        )
     points = _coordinates(shape)
     if not (points != points[0]).any():
         raise InputError("the curve has zero length: all its points are the same")
+    if shape.cells is None and len(points) <= 3 and shape.dim > 8:
+        raise InputError(f"a curve is N×D, a point in each row: transpose this {tuple(points.shape)} array")
     points = points if shape.cells is None else _walk(shape)
     points = points[np.r_[True, (points[1:] != points[:-1]).any(1)]]
     if len(points) < 2:
         raise InputError("the curve has zero length: all its cells have collapsed")
-    meets = np.abs(points[-1] - points[0]).max() <= 1e-12 * np.abs(points - points[0]).max()
+    extent = np.abs(points - points[0]).max()
+    meets = np.abs(points[-1] - points[0]).max() <= 1e-12 * extent
     if closed is None:
-        closed = bool(meets) or (shape.cells is None and _looks_closed(points))
+        closed = bool(meets) or (shape.cells is None and _looks_closed((points - points[0]) / extent))
     if closed:
         points = np.concatenate([points[:-1] if meets else points, points[:1]])
     return Polyline(points, closed)
+
+
+def is_flat(points: np.ndarray) -> bool:
+    """Whether they are in the plane, which most formats store with z = 0."""
+    return points.shape[1] <= 3 and not points[:, 2:].any()
 
 
 def _coordinates(shape: Shape) -> np.ndarray:
@@ -58,7 +72,7 @@ def _looks_closed(points: np.ndarray) -> bool:
         if (kind := guess_kind(points[kept])) != "cloud":
             return kind == "closed"
     raise InputError(
-        "the points look like a cloud: in their order they trace no curve. If they do, say whether it is closed"
+        "the points look like a cloud: in their order they trace no curve. If they do, say if it is closed"
     )
 
 
@@ -79,12 +93,10 @@ def _walk(shape: Shape, sewn: bool = False) -> np.ndarray:
         if not sewn:  # only now, since a curve may touch itself
             return _walk(welded(shape), sewn=True)
         if pieces > 1:
-            raise InputError(
-                f"the curve is in {pieces} pieces, and the square-root velocity metric takes one"
-            )
+            raise InputError(f"the curve is in {pieces} pieces, and only one can be matched")
         raise InputError(
-            f"the curve branches at {points[degrees.argmax()].tolist()}, where {degrees.max()} segments meet, "
-            "and the square-root velocity metric takes no graphs"
+            f"the curve branches at {points[degrees.argmax()].tolist()}, where {degrees.max()} segments meet"
+            ", and the square-root velocity metric takes no graphs"
         )
     ends = np.flatnonzero(degrees == 1)
     graph = coo_array((np.ones(len(cells)), cells.T), (len(points), len(points))).tocsr()

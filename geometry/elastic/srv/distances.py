@@ -1,9 +1,6 @@
 """Square-root velocity distances, of one pair or of many."""
 
-import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,87 +10,15 @@ from torch import Tensor
 
 from ...cases import with_progress
 from ...errors import InputError
-from ...files.faults import naming
 from ...kernels.threads import on_threads
 from ...shape import Shape, as_tensor
-from ._lattice import compiled
 from ._search import solve
-from .curves import Curve, Polyline, trace
-from .sampling import RESOLUTION, Polygon, resample
+from .curves import Curve, is_flat
+from .sampling import RESOLUTION, Polygon
+from .settings import Settings
 
-VERSION = 1  # raise it when the distances change, so that stored ones are made again
-_LEAST, _MOST, _MOST_DIMENSIONS = 8, 4096, 64
-_ROUND, _TASK = 4096, 16  # pairs between two looks at progress and Ctrl-C, and that a thread takes at once
-EFFORT = np.array([16, 2, 8, 2, 2, 1, 12, 64, 8, 4])
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What counts as the same curve.
-
-    Attributes:
-        resolution: The edges that a curve is sampled with. Finer detail is not seen.
-        closed: By default a shape's cells say, and a list of points is judged as a coordinate table is.
-        rotate: Take the best rotation.
-        mirror: Count a mirror image as the same shape.
-        directed: Match the curves only in the direction in which they were drawn, as for tracks or writing.
-    """
-
-    resolution: int = RESOLUTION
-    closed: bool | None = None
-    rotate: bool = True
-    mirror: bool = False
-    directed: bool = False
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.resolution, Integral) or not _LEAST <= self.resolution <= _MOST:
-            raise InputError(
-                f"resolution must be a whole number from {_LEAST} to {_MOST}, not {self.resolution}"
-            )
-        object.__setattr__(self, "resolution", int(self.resolution))
-        for name in ("closed", "rotate", "mirror", "directed"):
-            if (value := getattr(self, name)) is not None or name != "closed":
-                if value not in (True, False):
-                    raise InputError(f"{name} must be True or False, not {value!r}")
-                object.__setattr__(self, name, bool(value))
-
-    def lines(self, curves: dict[str, Curve]) -> list[Polyline]:
-        """Named curves, all open or all closed, and of one dimension. With z = 0 throughout, that is 2."""
-        lines = {}
-        for name, curve in curves.items():
-            with naming(name):
-                lines[name] = trace(curve, self.closed)
-        if all(line.points.shape[1] in (2, 3) and not line.points[:, 2:].any() for line in lines.values()):
-            lines = {name: line._replace(points=line.points[:, :2]) for name, line in lines.items()}
-        kinds = {line.closed: name for name, line in reversed(lines.items())}
-        if len(kinds) > 1:
-            raise InputError(
-                f"an open curve cannot be matched with a closed one: {kinds[False]} is open and {kinds[True]} "
-                "is closed. If they are of one kind, give closed=True or closed=False"
-            )
-        dims = {line.points.shape[1]: name for name, line in reversed(lines.items())}
-        if len(dims) > 1:
-            raise InputError("mixed dimensions: " + ", and ".join(f"{n} is in {d}D" for d, n in dims.items()))
-        if not 2 <= (dim := max(dims, default=2)) <= _MOST_DIMENSIONS:
-            raise InputError(
-                f"curves must be N×D, a point in each row, with D from 2 to {_MOST_DIMENSIONS}, not {dim}"
-            )
-        return list(lines.values())
-
-    def polygon(self, line: Polyline) -> Polygon:
-        polygon = resample(line, self.resolution, self.directed)
-        if not polygon.length:
-            raise InputError(
-                "the curve has zero length at this resolution: all its samples fall on one point"
-            )
-        return polygon
-
-    def ways(self, oriented: bool) -> np.ndarray:
-        """The (reversed, mirrored) to try the second curve in. A mirror turns an outline the other way round."""
-        mirrors = (False, True)[: 1 + self.mirror]
-        if self.directed or oriented:
-            return np.array([(mirrored and not self.directed, mirrored) for mirrored in mirrors])
-        return np.array([(backwards, mirrored) for mirrored in mirrors for backwards in (False, True)])
+VERSION = 2  # raise it when the distances change, so that stored ones are made again
+_ROUND = 2048  # pairs between two looks at progress and Ctrl-C
 
 
 def srv_distance(a: Curve, b: Curve, **settings: Any) -> Tensor:
@@ -104,8 +29,7 @@ def srv_distance(a: Curve, b: Curve, **settings: Any) -> Tensor:
         settings: `resolution`, `closed`, `rotate`, `mirror` and `directed`, as for `Settings`.
     """
     chosen = Settings(**settings)
-    polygons = [chosen.polygon(line) for line in chosen.lines({"the first curve": a, "the second curve": b})]
-    return like(Stack(polygons, chosen).distances(np.array([[0, 1]]))[0], a, b)
+    return like(Stack(chosen.pair(a, b), chosen).distances(np.array([[0, 1]]))[0], a, b)
 
 
 def srv_distances(
@@ -165,51 +89,34 @@ def rank(polygon: Polygon) -> tuple[float, bytes]:
 class Stack:
     """Polygons of one kind, ready to be compared."""
 
-    def __init__(self, polygons: Sequence[Polygon], settings: Settings) -> None:
+    def __init__(self, polygons: Sequence[Polygon], settings: Settings, effort: int = 1) -> None:
+        self.effort = effort
         order = sorted(range(len(polygons)), key=lambda k: rank(polygons[k]))
         self.ranks, self.settings, self.closed = np.argsort(order), settings, polygons[0].closed
         self.points = np.stack([polygons[k].points for k in order])
-        self.oriented = np.array([polygons[k].oriented for k in order])
+        # 0 in space, 1 in the plane, and 2 for outlines with an inside. A pair is of its lower kind.
+        self.kinds = np.array([is_flat(polygons[k].points) + polygons[k].oriented for k in order], np.int8)
+        self.plane = np.ascontiguousarray(self.points[..., :2])
 
     def distances(self, pairs: np.ndarray, progress: bool = True) -> np.ndarray:
         """Of K×2 numbers of polygons."""
-        pairs, out = np.ascontiguousarray(np.sort(self.ranks[pairs], 1)), np.empty(len(pairs))
-        ways, axes = (self.settings.ways(False), self.settings.ways(True)), (0,) * self.points.shape[2]
-        problem = self.points, self.oriented, ways, self.closed, self.settings.rotate, EFFORT, axes
-        step, lock = (
-            max(_ROUND * RESOLUTION // self.settings.resolution // _TASK, 1) * _TASK,
-            threading.Lock(),
-        )
-
-        def work() -> None:
-            while True:
-                with lock:
-                    k = next(tasks, None)
-                if k is None:
-                    return
-                _solve_pairs(pairs[k : k + _TASK], out[k : k + _TASK], *problem)
-
+        out, step = np.empty(len(pairs)), _ROUND * RESOLUTION // max(self.settings.resolution, RESOLUTION)
         rounds = range(0, len(pairs), step)
         for first in with_progress(rounds, "Matching curves") if progress else rounds:
-            tasks = iter(starts := range(first, min(first + step, len(pairs)), _TASK))
-            on_threads(work, len(starts))
+            some = np.sort(self.ranks[pairs[first : first + step]], 1)
+            kinds = self.kinds[some].min(1)
+            for kind in set(kinds.tolist()):
+                out[first : first + step][kinds == kind] = self._solved(some[kinds == kind], kind)
         return out
 
+    def _solved(self, pairs: np.ndarray, kind: int) -> np.ndarray:
+        points, ways = self.plane if kind else self.points, self.settings.ways(kind == 2)
+        problem = ways, self.closed, self.settings.rotate, self.effort, (0,) * points.shape[2]
+        out, tasks = np.empty(len(pairs)), iter(np.c_[: len(pairs), pairs].tolist())
 
-@compiled
-def _solve_pairs(
-    pairs: np.ndarray,
-    out: np.ndarray,
-    points: np.ndarray,
-    oriented: np.ndarray,
-    ways: tuple,
-    closed: bool,
-    rotate: bool,
-    effort: np.ndarray,
-    axes: tuple,
-) -> None:
-    for k in range(len(pairs)):
-        i, j = pairs[k, 0], pairs[k, 1]
-        out[k] = solve(
-            points[i], points[j], ways[int(oriented[i] & oriented[j])], closed, rotate, effort, axes
-        )[0]
+        def work() -> None:
+            for k, i, j in tasks:  # each thread takes the next that is left
+                out[k] = solve(points[i], points[j], *problem)[0]
+
+        on_threads(work, len(pairs))
+        return out

@@ -1,17 +1,21 @@
-"""The polygon that stands for a curve. It does not depend on where, or which way round, the curve was drawn."""
+"""The polygon that stands for a curve. It does not depend on the start or direction of the drawing."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from ...errors import InputError
 from ._lattice import compiled
-from .curves import Polyline
+from .curves import Polyline, is_flat
 
 RESOLUTION = 120  # edges; a multiple of the commonest symmetries
 _HARMONICS = 32
 _SETTLED = 0.97  # of its length that a curve without noise keeps when it is averaged
 _MOST_PASSES = 50
+_BACKWARDS = 0.25  # of an outline's area that a loop may enclose the other way round
+# A corner bends by so many radians, and within so many edges its sides curve by only this share of that.
+_CORNER, _SIDE, _STRAIGHT = 0.3, 3, 0.15
 
 
 class Polygon(NamedTuple):
@@ -34,7 +38,10 @@ class Polygon(NamedTuple):
 
 
 def resample(line: Polyline, resolution: int = RESOLUTION, directed: bool = False) -> Polygon:
-    """Points at even steps along the curve. With `directed` they keep its direction."""
+    """Points at even steps along the curve, of which the nearest moves to each corner.
+
+    With `directed` they keep its direction.
+    """
     unit = np.abs(line.points - line.points[0]).max()
     points = (line.points - line.points[0]) / unit
     given = arcs = arc_lengths(points)
@@ -42,23 +49,30 @@ def resample(line: Polyline, resolution: int = RESOLUTION, directed: bool = Fals
         points = _quiet(points, line.closed, resolution)
         arcs = arc_lengths(points)
     start = _start(points, arcs) if line.closed else 0.0
-    laps, steps = np.divmod(start + np.arange(resolution + 1) / resolution, 1)
+    steps = np.arange(resolution + 1.0)
+    corners = _corners(points, arcs, line.closed, _SIDE * arcs[-1] / resolution)
+    corners = (corners / arcs[-1] - start) % 1 * resolution
+    steps[corners.round().astype(int)] = corners
+    steps[[0, -1]] = (steps[0] + steps[-1] - resolution) * line.closed + np.array([0, resolution])
+    laps, steps = np.divmod(start + steps / resolution, 1)
     columns = np.column_stack([points, given / given[-1]]).T
     if not line.closed:
         laps[-1], steps[-1] = 0, 1
     *axes, places = (np.interp(steps * arcs[-1], arcs, column) for column in columns)
-    samples = np.stack(axes, 1)
+    samples, places = np.stack(axes, 1), places + laps
     if line.closed:
-        samples[-1] = samples[0]
-    polygon = as_polygon(Polyline(samples, line.closed), places + laps, directed)
+        samples[-1], places[-1] = samples[0], places[0] + 1
+    polygon = as_polygon(Polyline(samples, line.closed), places, directed)
     return polygon._replace(centre=line.points[0] + unit * polygon.centre, length=unit * polygon.length)
 
 
 def as_polygon(line: Polyline, places: np.ndarray, directed: bool) -> Polygon:
     """On its own vertices."""
     centre, length = line.points[int(line.closed) :].mean(0), arc_lengths(line.points)[-1]
-    points = (line.points - centre) / (length or 1)
-    sense = _sense(points) if line.closed and points.shape[1] == 2 else 0
+    if not length:
+        raise InputError("the curve has zero length at this resolution: all its samples fall on one point")
+    points = (line.points - centre) / length
+    sense = _sense(points) if line.closed and is_flat(points) else 0
     # Without an inside, any rule will do that a reversal upsets.
     lean = sense or np.square(points).sum(1) @ np.sin(np.linspace(0, 2 * np.pi, len(points)))
     way = -1 if lean < 0 and not directed else 1
@@ -96,6 +110,23 @@ def _quiet(points: np.ndarray, closed: bool, resolution: int) -> np.ndarray:
             break
         points = smooth
     return points
+
+
+def _corners(points: np.ndarray, arcs: np.ndarray, closed: bool, reach: float) -> np.ndarray:
+    """The arc lengths of the bends with fairly straight sides, which a chord must not cut."""
+
+    def unit(vectors: np.ndarray) -> np.ndarray:
+        return vectors / np.sqrt(np.square(vectors).sum(-1, keepdims=True) + 1e-300)
+
+    after = unit(points[1:] - points[:-1])
+    sides = np.stack([-after[np.arange(len(after)) - 1], after])
+    bends = np.square(sides.sum(0)).sum(1)
+    bends[0] *= closed
+    sharp = np.flatnonzero(bends > _CORNER**2)
+    ends = arcs[sharp] + np.array([[-reach], [reach]])
+    ends = ends % arcs[-1] if closed else ends
+    chords = unit(np.stack([np.interp(ends, arcs, column) for column in points.T], -1) - points[sharp])
+    return arcs[sharp[np.square(chords - sides[:, sharp]).sum((0, 2)) < _STRAIGHT**2 * bends[sharp]]]
 
 
 @compiled
@@ -141,16 +172,24 @@ def _start(points: np.ndarray, arcs: np.ndarray) -> float:
 
 @compiled
 def _sense(points: np.ndarray) -> int:
-    """1 for an outline that runs anticlockwise, −1 for clockwise, and 0 if it crosses itself or is flat."""
+    """1 for an outline that runs anticlockwise, −1 for clockwise, and 0 if it is flat or like an 8."""
 
     def side(i: int, j: int) -> float:
         x, y = points[i, 0], points[i, 1]
         return (points[i + 1, 0] - x) * (points[j, 1] - y) - (points[i + 1, 1] - y) * (points[j, 0] - x)
 
-    area = 0.0
-    for i in range(len(points) - 1):
-        area += side(i, 0)
+    n = len(points) - 1
+    swept = np.zeros(n + 1)  # twice the area, as seen from the origin
+    for i in range(n):
+        swept[i + 1] = swept[i] + points[i, 0] * points[i + 1, 1] - points[i, 1] * points[i + 1, 0]
+    if abs(swept[n]) < 1e-9:
+        return 0
+    for i in range(n):
         for j in range(i - 1):
             if side(i, j) * side(i, j + 1) < -1e-24 and side(j, i) * side(j, i + 1) < -1e-24:
-                return 0
-    return 0 if abs(area) < 1e-9 else 1 if area > 0 else -1
+                # Up to the crossing, each of the two edges sweeps its share of what it sweeps in all.
+                loop = swept[i] + (swept[i + 1] - swept[i]) * side(j, i) / (side(j, i) - side(j, i + 1))
+                loop -= swept[j] + (swept[j + 1] - swept[j]) * side(i, j) / (side(i, j) - side(i, j + 1))
+                if not -_BACKWARDS < loop / swept[n] < 1 + _BACKWARDS:
+                    return 0
+    return 1 if swept[n] > 0 else -1
