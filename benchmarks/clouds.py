@@ -18,6 +18,14 @@ def sphere(count, seed=0, dimension=2, uneven=0.5):
     return points[2 * rng.random(len(points)) < 1 + uneven * points[:, 0]][:count]
 
 
+def globe(lines, count):
+    """The unit sphere on a latitude–longitude grid."""
+    down, turn = np.meshgrid((np.arange(lines) + 0.5) * np.pi / lines, np.arange(count) * 2 * np.pi / count)
+    return np.stack([np.sin(down) * np.cos(turn), np.sin(down) * np.sin(turn), np.cos(down)], -1).reshape(
+        -1, 3
+    )
+
+
 def torus_at(theta, phi, radius=2.0, harmonics=1):
     """θ goes round the tube, of radius 1. There are 2·harmonics + 1 coordinates."""
     k = np.arange(1, harmonics + 1)

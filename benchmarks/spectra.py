@@ -1,6 +1,6 @@
 """Spectra of point clouds against known ones, beside robust_laplacian.
 
-python benchmarks/spectra.py torus robust sphere rims large convergence
+python benchmarks/spectra.py torus robust sphere rims uneven large convergence
 """
 
 import resource
@@ -99,6 +99,21 @@ def rims():
         print(f"{name}: {a:.2g} against {b:.2g}")
 
 
+def uneven():
+    """Scan lines and near-repeats on the unit sphere: its spectrum, and the distances from 8 points."""
+    cases = {"16 × 120 grid": clouds.globe(16, 120), "2,000 points": clouds.sphere(2000, 1)}
+    for jitter in (0.01, 0.1, 0.3, 1):
+        copies = np.tile(clouds.sphere(2000, 1), (4, 1))
+        cases[f"4 copies, jitter {jitter}"] = clouds.noisy(copies, 16 * np.pi, jitter)
+    for name, points in cases.items():
+        manifold, unit = SampledManifold(points), points / np.linalg.norm(points, axis=1, keepdims=True)
+        truth = np.arccos((unit[:8] @ unit.T).clip(-1, 1))
+        misses = abs(manifold.distances(range(8)).numpy() - truth)[truth > 1e-6] / truth[truth > 1e-6]
+        values = manifold.spectrum(16).values.numpy()
+        spectral = error(values, np.repeat([0, 2, 6, 12], [1, 3, 5, 7]))
+        print(f"{name}: eigenvalues {spectral:.2g}, distances {misses.mean():.2g}")
+
+
 def large():
     """Run it first or by itself, since the peak memory is that of the whole process."""
     points = clouds.torus(200_000, 1)
@@ -169,5 +184,5 @@ def convergence():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["large", "torus", "robust", "sphere", "rims", "convergence"]:
+    for part in sys.argv[1:] or ["large", "torus", "robust", "sphere", "rims", "uneven", "convergence"]:
         globals()[part]()

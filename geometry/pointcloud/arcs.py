@@ -17,7 +17,7 @@ from ..cases import with_progress
 from . import _marching
 from .cloud import Cloud
 from .fits import squares
-from .patches import Places, bend, lift, on_points
+from .patches import Places, bend, lift, on_points, surrounding
 
 
 class Front(NamedTuple):
@@ -93,13 +93,20 @@ class Arcs:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             yield from pool.map(work, range(len(sources.rows)))
 
-    def between(self, sources: Places, targets: Places) -> np.ndarray:
-        """S×T distances."""
+    def between(self, sources: Places, targets: Places, around: bool = False) -> np.ndarray:
+        """S×T distances.
+
+        Where two fronts meet, a target's own point may be reached by the later one. With `around`, the
+        other points round it are asked too.
+        """
         distances = np.empty((len(sources.rows), len(targets.rows)))
+        targets = surrounding(self.cloud, targets) if around else targets
+        doubt = 0.02 * np.sqrt(squares(targets.offsets)).reshape(-1, distances.shape[1])
+        doubt[0] = 0
         for k, ray in zip(
             with_progress(range(len(distances)), "Distances"), self.rays(sources, targets), strict=True
         ):
-            distances[k] = ray[0]
+            distances[k] = (ray[0].reshape(doubt.shape) + doubt).min(0)
         return distances
 
     def headings(self, front: Front, places: Places) -> np.ndarray:
@@ -115,16 +122,18 @@ class Arcs:
         found = front.at(places)[1] + (sums[0] / (sums[1] + 1e-300))[:, None] * _aside(places.offsets, own)
         return found / (np.sqrt(squares(found))[:, None] + 1e-300)
 
-    def path(self, front: Front, end: int) -> np.ndarray:
-        """Points from the front's source to a row that it has reached, about a spacing apart."""
-        cloud, row, offset = self.cloud, end, np.zeros(self.cloud.dimension)
-        trail = [(row, offset)]
+    def path(self, between: Places, points: np.ndarray) -> np.ndarray:
+        """From one place to another, in steps of under a spacing. The ends are put at these two `points`."""
+        if (points[0] == points[1]).all():
+            return points[:1]
+        cloud, (start, (row, offset)) = self.cloud, zip(*between, strict=True)
+        front, trail = self.front(*start, between.rows[1:]), [(row, offset)]
         while front.rank[row]:
             row, offset = self._behind(front, row, offset)
-            trail.append((row, offset))
-        places = Places(*map(np.array, zip(*trail[::-1], strict=True)))
+            trail += [(row, offset)] if front.rank[row] else []
+        places = Places(*map(np.array, zip(start, *trail[::-1], strict=True)))
         knots = lift(cloud, places)
-        knots[[0, -1]] = cloud.points[places.rows[[0, -1]]]
+        knots[[0, -1]] = points
         chords, ends = np.diff(knots, axis=0), (places.rows[1:], places.rows[:-1])
         sag = sum(bend(cloud, on_points(cloud, rows), chords, chords) for rows in ends) / 4
         t = np.arange(3)[:, None, None] / 3

@@ -10,7 +10,7 @@ from scipy.special import gamma
 
 from ..errors import InputError
 from .fits import Charts, gather, principal_axes, quadrics, size, squares
-from .neighbours import as_matrix, estimate_dimension, nearest, on_sheet, packed, rough_frames, spread
+from .neighbours import as_matrix, nearest, on_sheet, packed, rough_frames, spread
 
 
 class Cloud:
@@ -21,12 +21,9 @@ class Cloud:
         resolved: Whether neighbourhoods of some size look like a manifold of this dimension.
     """
 
-    def __init__(
-        self, points: np.ndarray, dimension: int | None = None, neighbours: int | None = None
-    ) -> None:
-        self.points = points
-        self.tree = KDTree(points, balanced_tree=False)
-        self.dimension = dimension or estimate_dimension(self.tree)
+    def __init__(self, tree: KDTree, dimension: int, neighbours: int | None = None) -> None:
+        points = self.points = tree.data
+        self.tree, self.dimension = tree, dimension
         terms = size(self.dimension, 2)
         if len(points) < 3 * terms:
             raise InputError(
@@ -117,7 +114,7 @@ class Cloud:
 
     def part(self, rows: np.ndarray) -> "Cloud":
         """One piece by itself, with the neighbourhoods that it has here."""
-        part = Cloud(self.points[rows], self.dimension)
+        part = Cloud(KDTree(self.points[rows], balanced_tree=False), self.dimension)
         near = self.neighbours[rows]
         part.count, part.noise, part.rough = self.count, self.noise, self.rough[rows]
         part._close, part.resolved = min(self._close, len(rows)), self.resolved

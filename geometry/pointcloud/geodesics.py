@@ -31,6 +31,9 @@ class Geodesics(Manifold):
     points: Tensor
     cloud: Cloud
     index: np.ndarray
+    _given: np.ndarray  # the distinct points
+    _repeats: np.ndarray  # for each given point, its row among those
+    _resampled: bool  # whether `cloud` has other points than those
     embedded = has_unit = True
 
     @cached_property
@@ -68,10 +71,10 @@ class Geodesics(Manifold):
     def path(self, start: int, end: int) -> Tensor:
         """M×D points along a shortest geodesic from one row to another, less than a spacing apart."""
         rows = self._rows(as_tensor([int(k) if isinstance(k, Tensor) else k for k in (start, end)]).numpy())
-        if self._smooth.pieces[rows[0]] != self._smooth.pieces[rows[1]]:
+        ends = self._at(rows)
+        if self._smooth.pieces[ends.rows[0]] != self._smooth.pieces[ends.rows[1]]:
             raise InputError(f"no path joins points {start} and {end}: they lie on different pieces")
-        front = self._arcs.front(rows[0], np.zeros(self.dim), rows[1:])
-        return self._like(self._arcs.path(front, rows[1]))
+        return self._like(self._arcs.path(ends, self._given[self._repeats[rows]]))
 
     def embed(self, distances: Tensor | ArrayLike) -> Tensor:
         """n×D places on the manifold whose geodesic distances match the n×n given ones best.
@@ -171,7 +174,13 @@ class Geodesics(Manifold):
             raise InputError(f"rows are whole numbers, not {numbers.dtype}")
         if (outside := (numbers < -count) | (numbers >= count)).any():
             raise InputError(f"there is no point {numbers[outside][0]}: the rows are 0 to {count - 1}")
-        return self.index[numbers]
+        return numbers
+
+    def _at(self, rows: np.ndarray) -> Places:
+        """Where these given points lie on `cloud`."""
+        cloud, owners = self._smooth, self.index[rows]
+        away = self._given[self._repeats[rows]] - cloud.points[owners]
+        return Places(owners, np.einsum("mai,mi->ma", cloud.charts.frames[owners], away))
 
     def _places(self, where: Where) -> tuple[Places, tuple[int, ...]]:
         """Flattened, and how they were arranged."""
@@ -179,7 +188,7 @@ class Geodesics(Manifold):
         if not given.numel():
             raise InputError("no places are given")
         if not given.is_floating_point():
-            return patches.on_points(self._smooth, self._rows(given.numpy().ravel())), tuple(given.shape)
+            return self._at(self._rows(given.numpy().ravel())), tuple(given.shape)
         if given.shape[-1:] != self.shape:
             raise InputError(
                 f"give rows as integers, or {self.shape[0]} coordinates; not floats "
@@ -194,4 +203,4 @@ class Geodesics(Manifold):
                 f"{len(sources.rows):,} × {len(targets.rows):,} distances are more than the "
                 f"{_MOST_DISTANCES:,} that one call gives: name fewer points"
             )
-        return self._arcs.between(sources, targets)
+        return self._arcs.between(sources, targets, self._resampled)

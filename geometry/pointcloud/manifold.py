@@ -6,14 +6,18 @@ from functools import cached_property
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from ..errors import InputError
 from ..shape import Shape, as_float
-from .cloud import Cloud
+from .eigen import Modes, normalised
+from .even import even_cloud
+from .fits import orthonormal
 from .forms import OPERATORS, SCALAR, Operator, fibres
 from .geodesics import Geodesics
-from .neighbours import distinct, local_pca
+from .neighbours import distinct, local_pca, nearest
+from .patches import carried, tangents
 from .piece import Piece, split
 from .spectrum import Method, Spectrum, check_choice, check_request, lowest_modes
 from .stencils import Stencils, strong_form
@@ -27,13 +31,15 @@ class SampledManifold(Geodesics):
 
     Args:
         points: N×D coordinates, or a shape, whose cells are ignored.
-        dimension: The manifold's own. Estimated unless given.
+        dimension: The manifold's own. Estimated unless given. It also says whether lines that run side by
+            side are curves or the scan of a surface.
         neighbours: How many nearest points are searched for a point's neighbours.
 
     Attributes:
-        cloud: The local geometry of the distinct points.
-        index: For each given point, its row in `cloud`.
-        first: For each row of `cloud`, the first given point that lies there.
+        cloud: The local geometry of the distinct points. Where those lie in clumps, on scan lines or in a
+            thick layer, it is of an even sample, from which results are interpolated.
+        index: For each given point, the row of `cloud` that stands for it.
+        first: For each distinct point, the first given one that lies there.
     """
 
     def __init__(
@@ -43,10 +49,16 @@ class SampledManifold(Geodesics):
         array = Shape(self.points.cpu().double()).points.numpy()
         if dimension is not None and dimension not in range(1, array.shape[1] + 1):
             raise InputError(f"the dimension must be from 1 to {array.shape[1]}, not {dimension}")
-        self.first, self.index = distinct(array)
+        self.first, self._repeats = distinct(array)
         if len(self.first) < 9:
             raise InputError(f"too few points: {len(self.first)} distinct ones, where even a curve needs 9")
-        self.cloud = Cloud(array[self.first], dimension and int(dimension), neighbours and int(neighbours))
+        self._given = array[self.first]
+        dimension, neighbours = dimension and int(dimension), neighbours and int(neighbours)
+        self.cloud, sample = even_cloud(self._given, dimension, neighbours)
+        self._mix, self._resampled = sample.mix, sample.points is not self._given
+        self.index = self._repeats
+        if self._resampled:
+            self.index = nearest(sample.tree, self._given, 1)[1][self._repeats, 0]
 
     @property
     def dimension(self) -> int:
@@ -70,7 +82,13 @@ class SampledManifold(Geodesics):
     @property
     def weights(self) -> Tensor:
         """The length, area or volume that each point stands for. Repeats share theirs."""
-        return self._per_point(self._joined(lambda piece: piece.weights) / np.bincount(self.index))
+        weights = self._joined(lambda piece: piece.weights)
+        counts = np.bincount(self.index, minlength=len(weights))
+        if not counts.all():  # Points that were added between scan lines pass theirs on.
+            used = np.flatnonzero(counts)
+            heirs = used[KDTree(self.cloud.points[used]).query(self.cloud.points)[1]]
+            weights = np.bincount(heirs, weights, len(weights))
+        return self._per_point(weights / counts.clip(1))
 
     def tangents(self, order: int | None = None) -> Tensor:
         """N×d×D orthonormal frames, with no common orientation.
@@ -82,11 +100,11 @@ class SampledManifold(Geodesics):
         if order not in (None, 1, 2):
             raise InputError(f"the order must be 1, 2 or None, not {order!r}")
         if order == 1:
-            return self._per_point(local_pca(cloud.points, cloud.neighbours, cloud.dimension)[0])
+            return self._frames(local_pca(cloud.points, cloud.neighbours, cloud.dimension)[0])
         frames = cloud.charts.frames.copy()
         for piece in self._pieces if order is None else ():
             frames[piece.rows] = piece.stencils.frames
-        return self._per_point(frames)
+        return self._frames(frames)
 
     def gradient(self, values: Tensor | ArrayLike) -> Tensor:
         """Of N×… values: N×…×D tangent vectors."""
@@ -138,17 +156,19 @@ class SampledManifold(Geodesics):
             width: Of the kernel, in the points' units. By default it follows their spacing.
         """
         check_choice("operator", operator, OPERATORS)
-        check_request(len(self.first), self.dimension, count, operator, method, kernel, width)
-        values, fields, how = lowest_modes(
-            self._pieces, len(self.first), count, operator, method, kernel, width
-        )
-        modes = self._per_point(fields[:, 0] if operator == SCALAR else fields.swapaxes(1, 2))
+        total = len(self.cloud.points)
+        check_request(total, self.dimension, count, operator, method, kernel, width)
+        values, fields, how = lowest_modes(self._pieces, total, count, operator, method, kernel, width)
+        fields = self._interpolated(fields)
+        if self._resampled:
+            fields = normalised(Modes(values, fields, how), self.weights.cpu().numpy()).fields
+        modes = self._like(fields[:, 0] if operator == SCALAR else fields.swapaxes(1, 2))
         return Spectrum(torch.from_numpy(values).to(self.points), modes, how)
 
     @cached_property
     def _pieces(self) -> list[Piece]:
-        pieces = split(self.cloud, np.arange(len(self.first)))
-        if 2 * sum(len(piece.rows) for piece in pieces) < len(self.first):
+        pieces = split(self.cloud, np.arange(len(self.cloud.points)))
+        if 2 * sum(len(piece.rows) for piece in pieces) < len(self.cloud.points):
             raise InputError(
                 f"the cloud falls into {self.cloud.pieces.max() + 1} pieces, mostly with too few points "
                 f"for a manifold of dimension {self.dimension}: check the dimension, or give more neighbours"
@@ -158,7 +178,7 @@ class SampledManifold(Geodesics):
     def _joined(self, work: Callable[[Piece], np.ndarray]) -> np.ndarray:
         """The pieces' results in one array, which is zero on specks of too few points."""
         parts = [work(piece) for piece in self._pieces]
-        whole = np.zeros((len(self.first), *parts[0].shape[1:]))
+        whole = np.zeros((len(self.cloud.points), *parts[0].shape[1:]))
         whole[np.concatenate([piece.rows for piece in self._pieces])] = np.concatenate(parts)
         return whole
 
@@ -172,11 +192,27 @@ class SampledManifold(Geodesics):
         if not np.isfinite(array).all():
             raise InputError(f"the field is not finite at point {np.argwhere(~np.isfinite(array))[0, 0]}")
         # Repeated points count by their mean.
-        sums = np.zeros((len(self.first), *array.shape[1:]))
-        np.add.at(sums, self.index, array)
-        means = (sums.T / np.bincount(self.index)).T
-        return self._per_point(self._joined(lambda piece: work(piece.stencils, means[piece.rows])))
+        sums = np.zeros((len(self.first), array[0].size))
+        np.add.at(sums, self._repeats, array.reshape(count, -1))
+        means = (self._mix @ (sums / np.bincount(self._repeats)[:, None])).reshape(-1, *array.shape[1:])
+        results = self._joined(lambda piece: work(piece.stencils, means[piece.rows]))
+        return self._like(self._interpolated(results))
+
+    def _interpolated(self, field: np.ndarray) -> np.ndarray:
+        """A smooth field on `cloud`, at the given points."""
+        if not self._resampled:
+            return field[self.index]
+        return carried(self._smooth, field, self._at(np.arange(len(self.index))))
+
+    def _frames(self, frames: np.ndarray) -> Tensor:
+        """Frames on `cloud`, turned into the tangent spaces at the given points."""
+        if not self._resampled:
+            return self._per_point(frames)
+        there = tangents(self._smooth, self._at(np.arange(len(self.index))))
+        here = self._smooth.charts.frames[self.index]
+        frames = frames[self.index]
+        return self._like(orthonormal(frames + frames @ here.swapaxes(1, 2) @ (there - here)))
 
     def _per_point(self, values: np.ndarray) -> Tensor:
         """Rows of `cloud` as rows of the given points."""
-        return torch.from_numpy(values[self.index]).to(self.points)
+        return self._like(values[self.index])

@@ -35,12 +35,12 @@ def spread(count: int, most: int) -> np.ndarray:
     return np.random.default_rng(0).choice(count, min(count, most), replace=False)
 
 
-def estimate_dimension(tree: KDTree) -> int:
-    """From the growth of the number of neighbours with the radius.
+def estimate_dimension(tree: KDTree, lengths: np.ndarray) -> int:
+    """From the growth of the number of neighbours with the radius, in some points' `lengths`.
 
     Noise raises the estimate at small radii and close sheets at large ones, so the least is taken.
     """
-    logs = np.log(nearest(tree, tree.data[spread(tree.n, 400)], 65)[0][:, 1:])
+    logs = np.log(lengths[:, 1:])
     # Dense debris, whose farther neighbours lie elsewhere, is not counted.
     spans = logs[:, -1] - logs[:, 3]
     logs = logs[spans < np.median(spans) + 2].mean(0)

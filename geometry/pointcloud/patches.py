@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .cloud import Cloud
-from .fits import orthonormal, quadrics, squares
-from .neighbours import nearest
+from .fits import bell, derivatives, gather, in_blocks, orthonormal, quadrics, size, squares
+from .neighbours import as_matrix, nearest
 
 _MOST_STEPS = 1000
 
@@ -39,6 +39,16 @@ def locate(cloud: Cloud, points: np.ndarray) -> Places:
     return Places(near[best], flat[best])
 
 
+def surrounding(cloud: Cloud, places: Places) -> Places:
+    """The M places, and then the same twice more, from the next nearest points on their sheet."""
+    where = lift(cloud, places) + (cloud.points - cloud.charts.centres)[places.rows]
+    near = cloud.neighbours[places.rows, 1 : 4 * cloud.dimension + 1]
+    near = np.where(near < 0, places.rows[:, None], near)
+    rows = np.take_along_axis(near, squares(gather(cloud.points, where, near)).argsort(1)[:, :2], 1).T
+    offsets = np.einsum("kmai,kmi->kma", cloud.charts.frames[rows], where - cloud.points[rows])
+    return Places(np.append(places.rows, rows), np.vstack([places.offsets, *offsets]))
+
+
 def on_points(cloud: Cloud, rows: np.ndarray) -> Places:
     return Places(rows, np.zeros((len(rows), cloud.dimension)))
 
@@ -60,6 +70,25 @@ def tangents(cloud: Cloud, places: Places) -> np.ndarray:
     rows, charts = places.rows, cloud.charts
     t = within(places.offsets, 2 * cloud.spacing[rows])
     return orthonormal(charts.frames[rows] + np.einsum("ma,mabi->mbi", t, charts.curvature[rows]))
+
+
+def carried(cloud: Cloud, field: np.ndarray, places: Places) -> np.ndarray:
+    """A field that is known at the cloud's points, by its Taylor series of second order about them."""
+    near, d, (rows, t) = cloud.neighbours, cloud.dimension, places
+
+    def work(block: slice) -> tuple[np.ndarray, ...]:
+        offsets = gather(cloud.points, cloud.points[block], near[block])
+        weights = bell(offsets, near[block], 5) * ((near[block] >= 0).sum(1, keepdims=True) > size(d, 2) + 1)
+        return derivatives(cloud.charts.frames[block] @ offsets.swapaxes(1, 2), weights, 2)[1:]
+
+    slope, bend = in_blocks(work, len(near), near.shape[1] * size(d, 2))
+    flat = field.reshape(len(field), -1)
+    values = flat[rows]
+    for a in range(d):
+        values += t[:, [a]] * (as_matrix(near, slope[:, a]) @ flat)[rows]
+        for b in range(d):
+            values += t[:, [a]] * t[:, [b]] / 2 * (as_matrix(near, bend[:, a, b]) @ flat)[rows]
+    return values.reshape(len(rows), *field.shape[1:])
 
 
 def bend(cloud: Cloud, places: Places, u: np.ndarray, v: np.ndarray) -> np.ndarray:
