@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +83,8 @@ def _points_in(grid: Grid) -> tuple[np.ndarray, bool]:
 
 def _refuse_several(name: str, cells: list[str]) -> None:
     """A column beside the axes may tell specimens apart. Joined up, they would make one shape of nonsense."""
-    cells = list(accumulate(cells, lambda above, cell: cell or above))  # A name may be typed only once.
+    for row in range(1, len(cells)):  # A name may be typed only once.
+        cells[row] = cells[row] or cells[row - 1]
     counts = Counter(cells)
     if len(counts) < 2 or min(counts.values()) < 3:
         return

@@ -32,7 +32,8 @@ def test_distances_paths_matrices_and_graphs(tmp_path, shapezoo):
     assert columns(out / "matrix.csv", "0", "1", "2") == pytest.approx(10 * ANGLES[:, :3], abs=0.02)
     assert columns(out / "paths.csv", "along")[-1, 0] == pytest.approx(10 * ANGLES[1, 2], rel=0.01)
     assert read_shape(out / "from_1.ply").point_fields["distance"].argmin() == 1
-    assert read_table(out / "nodes.csv").text("node") == ["'=a", "b", "c"]
+    assert read_table(out / "nodes.csv").text("node") == ["=a", "b", "c"]
+    assert "'=a" in (out / "nodes.csv").read_text()
     a, b, c = columns(out / "nodes.csv", *"xyz") / 10
     assert np.arccos([a @ b, b @ c, c @ a]) == pytest.approx([0.75, 1, 1.25], abs=0.01)
     assert read_distances(out / "matrix.csv", 9)[0] == ["0", "1", "2"]
