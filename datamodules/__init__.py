@@ -7,13 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .curves import CurveData
     from .fields import FieldData
     from .shapes import ShapeData
     from .tables import TableData
 
-_HOMES = {"FieldData": ".fields", "ShapeData": ".shapes", "TableData": ".tables"}
+_HOMES = {"CurveData": ".curves", "FieldData": ".fields", "ShapeData": ".shapes", "TableData": ".tables"}
 
-__all__ = ["FieldData", "ShapeData", "TableData"]
+__all__ = ["CurveData", "FieldData", "ShapeData", "TableData"]
 
 
 def __getattr__(name: str) -> Any:

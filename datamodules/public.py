@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..geometry import InputError, Shape, outline_from_image, read_table
+from ..geometry.cases import with_progress
 from ..geometry.files import from_points
 from .cohort import Cohort, Targets, TaskName
 from .folder import read_folder
@@ -121,6 +122,29 @@ SETS: dict[str, Callable[[], _Set]] = {
 }
 
 
+OUTLINES = ("cells", "coca", "passiflora")
+
+
+def outlines(count: int = 12_000) -> tuple[dict[str, Any], list[str], list[str]]:
+    """Those sets and so many generated families: the curves by name, their groups, and notes."""
+    from .silhouettes import families
+
+    curves, groups = dict[str, Any](), list[str]()
+    for name in OUTLINES:
+        found = SETS[name]()
+        curves |= {f"{name} {k}": shape for k, shape in enumerate(found.shapes)}
+        groups += [f"{name} {group}" for group in found.groups or range(len(found.shapes))]
+    made = families(np.random.default_rng(0))
+    for k, family in zip(with_progress(range(count), "Generating curves"), made, strict=False):
+        curves |= {f"generated {k}.{j}": points for j, points in enumerate(family)}
+        groups += [f"generated {k}"] * len(family)
+    return curves, groups, list(map(_credit, OUTLINES))
+
+
+def _credit(name: str) -> str:
+    return f"Data: {MANIFEST[name]['credit']}. Licence: {MANIFEST[name]['licence']}."
+
+
 def load_public(name: str, columns: list[str], task: TaskName | None, label: list[int] | None) -> Cohort:
     if name not in SETS:
         raise InputError(f"no public set is named {name!r}; there are {', '.join(SETS)}")
@@ -131,8 +155,7 @@ def load_public(name: str, columns: list[str], task: TaskName | None, label: lis
     else:
         names = [f"{name} {k}" for k in range(len(found.shapes))]
         cohort = Cohort.of(found.shapes, targets, found.groups, names=names)
-    entry = MANIFEST[name]
-    return replace(cohort, notes=[f"Data: {entry['credit']}. Licence: {entry['licence']}."])
+    return replace(cohort, notes=[_credit(name)])
 
 
 def _targets(name: str, found: _Set, columns: list[str], task: TaskName | None) -> Targets:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .lddmm import LDDMMNet
     from .model import Model
     from .operators import Dimon, Operator
+    from .srv import SRVNet
     from .storage import save_model
     from .transformer import ShapeEmbedding
     from .zoo import load_pretrained
@@ -28,6 +29,7 @@ __all__ = [
     "LDDMMNet",
     "Model",
     "Operator",
+    "SRVNet",
     "SVarM",
     "ShapeEmbedding",
     "VariGrad",

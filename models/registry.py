@@ -13,6 +13,7 @@ ARCHITECTURES = {
     "varigrad-autoencoder": ("networks.autoencoder.AutoencoderNetwork", "architectures.VariGradAutoencoder"),
     "varifold-pairs": ("networks.pairs.PairsNetwork", "architectures.VarifoldPairs"),
     "lddmm-net": ("networks.lddmm.LDDMMNetwork", "lddmm.LDDMMNet"),
+    "srv-net": ("networks.srv.SRVNetwork", "srv.SRVNet"),
     "eells": ("networks.eells.EellsNetwork", "eells.Eells"),
     "dimon": ("networks.dimon.DimonNetwork", "operators.Dimon"),
     "operator": ("networks.operator.OperatorNetwork", "operators.Operator"),
@@ -23,12 +24,18 @@ TASKS = {
     "classify": "tasks.Classify",
     "regress": "tasks.Regress",
     "deform": "tasks.Deform",
+    "compare": "tasks.Compare",
     "manifold": "locate.Locate",
     "solve": "fields.Solve",
 }
 
 # By a network's family, the class of model that users hold.
-MODELS = {"shapes": "model.Model", "maps": "maps.MapModel", "fields": "fields.FieldModel"}
+MODELS = {
+    "shapes": "model.Model",
+    "curves": "curves.CurveModel",
+    "maps": "maps.MapModel",
+    "fields": "fields.FieldModel",
+}
 
 
 def resolve(entry: str) -> Any:

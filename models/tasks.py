@@ -224,3 +224,28 @@ class Deform(Task):
 
     def errors(self, predictions: Sequence[Shape], truths: Sequence[Shape]) -> np.ndarray:
         return np.array(list(map(surface_distance, predictions, truths)))
+
+
+@dataclass(frozen=True)
+class Compare(Task):
+    """Predict the elastic distance. A curve's prediction is its distances to the others of its pool."""
+
+    name = "compare"
+    headline = "correlation"
+
+    def __str__(self) -> str:
+        return "predict the SRV distance between two curves"
+
+    def judgement(self, prediction: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
+        return {"pairs": len(truth), "rmse": np.sqrt(np.mean(np.square(prediction - truth)))}
+
+    def metrics(self, predictions: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> dict[str, float]:
+        """Over pairs. The near ones are each curve's nearest tenth, by the solver."""
+        guess, truth = np.concatenate(predictions), np.concatenate(truths)
+        near = np.concatenate([row <= np.quantile(row, 0.1) for row in truths])
+        with np.errstate(invalid="ignore", divide="ignore"):  # what does not vary has no correlation
+            return {
+                "correlation": float(np.corrcoef(guess, truth)[0, 1]),
+                "near_correlation": float(np.corrcoef(guess[near], truth[near])[0, 1]),
+                "rmse": float(np.sqrt(np.mean(np.square(guess - truth)))),
+            }

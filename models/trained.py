@@ -12,7 +12,7 @@ class BaseNetwork(nn.Module):
 
     Attributes:
         name: In the registry and in model files.
-        family: What it takes and gives: "shapes", "maps" between manifolds, or "fields" on meshes.
+        family: What it takes and gives: "shapes", "curves" in pairs, "maps" between manifolds, or "fields".
         intake_type: Builds `intake` from its fields.
         intake: A dataclass of plain values that says how files become its input.
         outputs: The number of its task's `names`.

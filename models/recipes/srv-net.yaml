@@ -1,0 +1,2 @@
+model:
+  class_path: shapezoo.models.SRVNet
