@@ -1,6 +1,7 @@
 """Dynamic programming over warps, with another rotation and starting point in each SIMD lane.
 
 Node (i, j) pairs vertex i of one polygon with vertex j of the other, and holds the best inner product so far.
+numba renews its cache by file, so after an edit here or in `_warps`, delete that of `_search`.
 """
 
 from functools import reduce
@@ -17,7 +18,7 @@ LANES = 8
 # The edges that a move takes of each polygon. One with a 0 lets a curve wait, and gains nothing.
 MOVES = ((1, 1), (1, 2), (2, 1), (1, 3), (3, 1), (2, 3), (3, 2), (1, 0), (0, 1))
 _REACH, _RING = 3, 4  # the longest move, and the rows kept for it
-_UNREACHED = np.float32(-1e9)
+_UNREACHED = -1e9
 _STEPS = np.array(MOVES)
 
 compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nsz", "arcp"})

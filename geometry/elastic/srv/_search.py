@@ -195,7 +195,7 @@ def solve(
     n = ((len(a) - 2) >> level) + 1
     u, v = edges_at(a, n), variants(b, n, ways)
     guesses = _guesses(u, v, _STARTS * effort, closed, rotate, axes)
-    anchor, margin = np.int64(0), n // 3 if closed else n
+    anchor, margin = 0 * n, n // 3 if closed else n  # for a literal 0 numba would compile a second copy
     for first in range(0, len(guesses[0]), LANES):
         _improve(u, v, guesses, first, anchor, margin, rotate, axes)
     for finer in range(max(level, 1) - 1, -1, -1):

@@ -79,8 +79,8 @@ def srv_align(a: Curve, b: Curve, **settings: Any) -> Alignment:
     for curve in points if first.closed else ():
         curve[-1] = curve[0]
     rotation = found.rotation if first is polygons[0] else found.rotation.T
-    tensors = (like(part, a, b) for part in (rotation, places, *points))
-    return Alignment(found.distance, *tensors, closed=first.closed)
+    turn, warp, source, target = (like(part, a, b) for part in (rotation, places, *points))
+    return Alignment(found.distance, turn, warp, source, target, first.closed)
 
 
 class Correspondence(NamedTuple):
@@ -111,8 +111,8 @@ def correspond(a: Polygon, b: Polygon, settings: Settings) -> Correspondence:
     n, dim = len(a.points) - 1, a.points.shape[1]
     used = 2 if is_flat(a.points) and is_flat(b.points) else dim
     ways = settings.ways(a.oriented and b.oriented)
-    pair = (np.ascontiguousarray(polygon.points[:, :used]) for polygon in (a, b))
-    distance, way, turn, warp = solve(*pair, ways, a.closed, settings.rotate, 1, (0,) * used)
+    first, second = (np.ascontiguousarray(polygon.points[:, :used]) for polygon in (a, b))
+    distance, way, turn, warp = solve(first, second, ways, a.closed, settings.rotate, 1, (0,) * used)
     backwards, mirrored = ways[way]
     rotation = np.eye(dim)
     rotation[:used, :used] = turn

@@ -45,7 +45,7 @@ def trace(curve: Curve, closed: bool | None = None) -> Polyline:
     if shape.cells is None and len(points) <= 3 and shape.dim > 8:
         raise InputError(f"a curve is N×D, a point in each row: transpose this {tuple(points.shape)} array")
     points = points if shape.cells is None else _walk(shape)
-    points = points[np.r_[True, (points[1:] != points[:-1]).any(1)]]
+    points = points[np.concatenate([[True], (points[1:] != points[:-1]).any(1)])]
     if len(points) < 2:
         raise InputError("the curve has zero length: all its cells have collapsed")
     extent = np.abs(points - points[0]).max()
@@ -84,7 +84,7 @@ def _walk(shape: Shape, sewn: bool = False) -> np.ndarray:
     assert shape.cells is not None
     points, cells = _coordinates(shape), shape.cells.cpu().numpy()
     if (cells[1:, 0] == cells[:-1, 1]).all() and np.bincount(cells.ravel()).max() <= 2:
-        return points[np.r_[cells[0, 0], cells[:, 1]]]
+        return points[np.concatenate([cells[0, :1], cells[:, 1]])]
     if sewn:  # some files list a segment once in each direction
         cells = cells[np.sort(np.unique(np.sort(cells, 1), axis=0, return_index=True)[1])]
     degrees = np.bincount(cells.ravel(), minlength=len(points))

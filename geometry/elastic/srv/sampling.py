@@ -43,25 +43,13 @@ def resample(line: Polyline, resolution: int = RESOLUTION, directed: bool = Fals
     With `directed` they keep its direction.
     """
     unit = np.abs(line.points - line.points[0]).max()
-    points = (line.points - line.points[0]) / unit
+    points = np.ascontiguousarray((line.points - line.points[0]) / unit)
     given = arcs = arc_lengths(points)
     if len(points) > 2 * resolution:
         points = _quiet(points, line.closed, resolution)
         arcs = arc_lengths(points)
     start = _start(points, arcs) if line.closed else 0.0
-    steps = np.arange(resolution + 1.0)
-    corners = _corners(points, arcs, line.closed, _SIDE * arcs[-1] / resolution)
-    corners = (corners / arcs[-1] - start) % 1 * resolution
-    steps[corners.round().astype(int)] = corners
-    steps[[0, -1]] = (steps[0] + steps[-1] - resolution) * line.closed + np.array([0, resolution])
-    laps, steps = np.divmod(start + steps / resolution, 1)
-    columns = np.column_stack([points, given / given[-1]]).T
-    if not line.closed:
-        laps[-1], steps[-1] = 0, 1
-    *axes, places = (np.interp(steps * arcs[-1], arcs, column) for column in columns)
-    samples, places = np.stack(axes, 1), places + laps
-    if line.closed:
-        samples[-1], places[-1] = samples[0], places[0] + 1
+    samples, places = _samples(points, arcs, given, start, line.closed, resolution)
     polygon = as_polygon(Polyline(samples, line.closed), places, directed)
     return polygon._replace(centre=line.points[0] + unit * polygon.centre, length=unit * polygon.length)
 
@@ -71,7 +59,7 @@ def as_polygon(line: Polyline, places: np.ndarray, directed: bool) -> Polygon:
     centre, length = line.points[int(line.closed) :].mean(0), arc_lengths(line.points)[-1]
     if not length:
         raise InputError("the curve has zero length at this resolution: all its samples fall on one point")
-    points = (line.points - centre) / length
+    points = np.ascontiguousarray((line.points - centre) / length)
     sense = _sense(points) if line.closed and is_flat(points) else 0
     # Without an inside, any rule will do that a reversal upsets.
     lean = sense or np.square(points).sum(1) @ np.sin(np.linspace(0, 2 * np.pi, len(points)))
@@ -112,21 +100,55 @@ def _quiet(points: np.ndarray, closed: bool, resolution: int) -> np.ndarray:
     return points
 
 
-def _corners(points: np.ndarray, arcs: np.ndarray, closed: bool, reach: float) -> np.ndarray:
-    """The arc lengths of the bends with fairly straight sides, which a chord must not cut."""
+@compiled
+def _point_at(points: np.ndarray, arcs: np.ndarray, arc: float, out: np.ndarray) -> tuple[int, float]:
+    """Write the point, and return its edge and its share of that. Beyond an end it is the end."""
+    k = min(max(int(np.searchsorted(arcs, arc, "right")), 1), len(arcs) - 1) - 1
+    share = min(max((arc - arcs[k]) / (arcs[k + 1] - arcs[k] + 1e-300), 0.0), 1.0)
+    for d in range(len(out)):
+        out[d] = points[k, d] + share * (points[k + 1, d] - points[k, d])
+    return k, share
 
-    def unit(vectors: np.ndarray) -> np.ndarray:
-        return vectors / np.sqrt(np.square(vectors).sum(-1, keepdims=True) + 1e-300)
 
-    after = unit(points[1:] - points[:-1])
-    sides = np.stack([-after[np.arange(len(after)) - 1], after])
-    bends = np.square(sides.sum(0)).sum(1)
-    bends[0] *= closed
-    sharp = np.flatnonzero(bends > _CORNER**2)
-    ends = arcs[sharp] + np.array([[-reach], [reach]])
-    ends = ends % arcs[-1] if closed else ends
-    chords = unit(np.stack([np.interp(ends, arcs, column) for column in points.T], -1) - points[sharp])
-    return arcs[sharp[np.square(chords - sides[:, sharp]).sum((0, 2)) < _STRAIGHT**2 * bends[sharp]]]
+@compiled
+def _cosine(at: np.ndarray, a: np.ndarray, b: np.ndarray) -> float:
+    """Of the angle between the ways to a and to b. It is −1 if either has no length."""
+    aa = ab = bb = 0.0
+    for d in range(len(at)):
+        u, v = a[d] - at[d], b[d] - at[d]
+        aa, ab, bb = aa + u * u, ab + u * v, bb + v * v
+    return ab / math.sqrt(aa * bb) if aa * bb else -1.0
+
+
+@compiled
+def _samples(
+    points: np.ndarray, arcs: np.ndarray, given: np.ndarray, start: float, closed: bool, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points, and their places on the curve as it was `given`, by its arc lengths."""
+    n, length, steps = len(points) - 1, arcs[-1], np.arange(count + 1.0)
+    samples, places = np.empty((count + 1, points.shape[1])), np.empty(count + 1)
+    for i in range(1 - closed, n):
+        neighbours = points[i - 1 if i else n - 1], points[i + 1]
+        bend, curving = 2 + 2 * _cosine(points[i], *neighbours), 0.0  # both are squared angles
+        if bend > _CORNER**2:
+            for side in range(2):
+                arc = arcs[i] + (2 * side - 1) * _SIDE * length / count
+                _point_at(points, arcs, arc % length if closed else arc, samples[0])
+                curving += 2 - 2 * _cosine(points[i], neighbours[side], samples[0])
+            step = (arcs[i] / length - start) % 1 * count
+            nearest = round(step)
+            if curving < _STRAIGHT**2 * bend and (closed or 0 < nearest < count):
+                steps[nearest % count] = step - nearest + nearest % count
+    for j in range(count + 1):
+        place = start + steps[j] / count
+        lap = math.floor(place) * closed
+        k, share = _point_at(points, arcs, (place - lap) * length, samples[j])
+        places[j] = lap + (given[k] + share * (given[k + 1] - given[k])) / given[n]
+    if closed:
+        for d in range(points.shape[1]):
+            samples[count, d] = samples[0, d]
+        places[count] = places[0] + 1
+    return samples, places
 
 
 @compiled

@@ -29,7 +29,7 @@ class SRV(ElasticSpace):
     Any other curve is taken as its `anchor`. The arguments are those of `Settings`.
     """
 
-    NAME = "srv"
+    NAME, SECONDS = "srv", 0.01
 
     def __init__(self, **settings: Any) -> None:
         self._settings = Settings(**settings)

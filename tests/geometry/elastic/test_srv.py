@@ -216,6 +216,23 @@ def test_a_figure_of_eight_has_no_inside_to_go_by():
     assert srv_distance(a, b) < 0.05
 
 
+def test_a_small_loop_leaves_an_outline_its_inside():
+    looped = [[0, 0], [9, 0], [9, 9], [4, 9], [4, 10], [5, 10], [5, 8], [0, 8]]
+    assert resample(trace(looped, closed=True)).oriented
+
+
+@pytest.mark.parametrize("resolution", [8, 13, 65, 129])
+def test_tangles_and_ties_give_a_true_alignment(resolution):
+    rng = np.random.default_rng(resolution)
+    for k in range(20):
+        a, b = rng.integers(0, 3, (30, 2)) * [1, k % 3 > 0], rng.normal(size=(300, 2)).cumsum(0)
+        settings = {"resolution": resolution, "closed": k % 2, "mirror": k % 4 > 1}
+        found = srv_align(a, b, **settings)
+        assert angle(found.source, found.aligned) == pytest.approx(found.distance, abs=1e-6)
+        assert found.warp.diff(dim=0).abs().sum(0).tolist() == pytest.approx([1, 1])
+        assert srv_distance(a, a, **settings) == 0
+
+
 @pytest.mark.parametrize(("count", "noise"), [(2000, 0.003), (200_000, 0.003), (200_000, 0.02)])
 def test_dense_noise_is_not_shape(count, noise):
     clean = wiggly(1, n=count)
