@@ -99,13 +99,14 @@ def doubts(atlas: BaseAtlas[Any]) -> list[str]:
             f"missing from them. {matching.as_flags(atlas.matches[loose[0]].advice)}"
         )
     mirrored = [name for name, match in atlas.matches.items() if match.mirrored]
-    return notes + mirror_note(mirrored, count, atlas.settings)
+    reflected = all(atlas.matches[name].rotation.det() < 0 for name in mirrored)
+    return notes + mirror_note(mirrored, count, reflected)
 
 
-def mirror_note(names: list[str], count: int, settings: dict[str, Any]) -> list[str]:
+def mirror_note(names: list[str], count: int, reflected: bool) -> list[str]:
     if not names:
         return []
-    fate = "They were reflected." if settings.get("align") == "mirror" else "--align mirror reflects them."
+    fate = "They were reflected." if reflected else "--align mirror reflects them."
     return [f"{len(names)} of {count} shapes look like mirror images, such as {names[0]}. {fate}"]
 
 

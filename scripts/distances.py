@@ -70,7 +70,9 @@ def procrustes(cohort: Collection, **settings: Any) -> Matrix:
     images = torch.cat([-stack[..., :1], stack[..., 1:]], -1)
     reference = stack[cohort.names.index(cohort.typical()[0])]
     mirrored = space.distance(reference, images) + 0.01 < 0.6 * space.distance(reference, stack)
-    cohort.notes += mirror_note(list(compress(cohort.names, mirrored)), len(stack), settings)
+    cohort.notes += mirror_note(
+        list(compress(cohort.names, mirrored)), len(stack), settings.get("align") == "mirror"
+    )
     if settings.get("align") == "mirror":
         stack = torch.where(mirrored[:, None, None], images, stack)
     upper = torch.stack([space.distance(x, stack) for x in stack]).triu(1)
@@ -84,7 +86,9 @@ def _aligned(cohort: Collection, settings: dict[str, Any]) -> dict[str, Shape]:
     key = ["aligned", kept, fingerprint(reference, kept.get("patches"))]
     work = partial(_pose, Registrar(reference, **kept), sample(reference, 1).centre)
     found = cohort.map(work, "Aligning", key, seconds=0.1)
-    cohort.notes += mirror_note([name for name in found if found[name]["mirrored"]], len(found), settings)
+    cohort.notes += mirror_note(
+        [name for name in found if found[name]["mirrored"]], len(found), settings.get("align") == "mirror"
+    )
     return {name: Shape(a["points"], a.get("cells"), a.get("weights")) for name, a in found.items()}
 
 

@@ -76,4 +76,5 @@ def grid(titles: Sequence[str], columns: int = 6) -> tuple[Figure, list[Any]]:
 
 
 def short(text: str, length: int) -> str:
+    text = text.encode(errors="replace").decode()  # a file's name may not be Unicode
     return text if len(text) <= length else f"{text[: length // 2]}…{text[-(length // 2) :]}"

@@ -31,8 +31,7 @@ def _srv(**settings: Any) -> SRV:
 def _register(
     make: Callable[..., ElasticSpace], source: Shape, target: Shape, **settings: Any
 ) -> ElasticMatch:
-    space = make(**settings).fitted(source)
-    return space.match(space.anchor(source), target)
+    return make(**settings).fitted(source).match(source, target)
 
 
 def _atlas(

@@ -26,6 +26,7 @@ _SETTINGS = (
     "resolution",
     "directed",
 )
+_OPTIONAL = (*_SETTINGS, "landmarks", "carry", "vertices")
 
 
 def add_options(parser: argparse.ArgumentParser, metrics: dict[str, str]) -> None:
@@ -83,7 +84,7 @@ def positive(text: str) -> float:
 def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
     """An option that the metric would ignore is refused."""
     options = parser.parse_intermixed_args(argv)
-    for name in (*_SETTINGS, "landmarks", "carry"):
+    for name in _OPTIONAL:
         if getattr(options, name, None) not in (None, []) and name not in METRICS[options.metric].options:
             users = [metric for metric, entry in METRICS.items() if name in entry.options]
             parser.error(f"{as_flags(f'`{name}`')} is not for {options.metric}, but for {', '.join(users)}")
@@ -97,7 +98,7 @@ def settings(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def as_flags(advice: str) -> str:
-    for name in (*_SETTINGS, "landmarks", "carry"):
+    for name in _OPTIONAL:
         advice = advice.replace(f"`{name}`", f"--{name.replace('_', '-')}")
     advice = advice.replace("closed=True or closed=False", "--kind closed or --kind open")
     return re.sub(r'\b(data|align)="(\w+)"', r"--\1 \2", advice)

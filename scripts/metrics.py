@@ -28,7 +28,7 @@ class Metric(NamedTuple):
 
 
 _POSE, _FIT = ("data", "patches"), ("data_sigma", "stiffness", "iterations")
-_LDDMM = (*_POSE, *_FIT, "sigma", "landmarks", "carry")
+_LDDMM = (*_POSE, *_FIT, "sigma", "landmarks", "carry", "vertices")
 METRICS = {
     "tangent": Metric(
         "LDDMM through an atlas, with one registration a shape", _LDDMM, "scripts.distances:tangent"
@@ -51,7 +51,7 @@ METRICS = {
     "srv-net": Metric("a network's estimate of srv, for outlines", (), "scripts.neighbours:srv_net"),
     "sobolev": Metric(
         "the length of the geodesic under a second-order Sobolev metric",
-        ("data", "weights", *_FIT),
+        ("data", "weights", "vertices", *_FIT),
         "scripts.elastic:sobolev_matrix",
         "scripts.elastic:sobolev_register",
         "scripts.elastic:sobolev_atlas",

@@ -22,7 +22,7 @@ def run(command: str, argv: list[str]) -> None:
         metavar="COLUMN",
         help="marks shapes of one individual (default: one named so; '' for none)",
     )
-    add("--key", default="file", metavar="COLUMN", help="holds the shapes' file names (default: file)")
+    add("--key", default="file", metavar="COLUMN", help="holds the shapes' file names (default: found)")
     add("--numeric", nargs="+", default=[], metavar="COLUMN", help="read these as quantities")
     add("--categorical", nargs="+", default=[], metavar="COLUMN", help="read these as groups")
     add("--permutations", type=int, default=9999, help="(default: 9999)")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
+import numpy as np
 from torch import Tensor
 
 from ..collection import Collection, Item
@@ -23,8 +24,9 @@ class ElasticAtlas(BaseAtlas[ElasticMatch]):
 
     @property
     def metric(self) -> str:
-        numbers = [f"{name} {v:.3g}" for name, v in self.settings.items() if type(v) in (int, float)]
-        return f"{type(self.space).__name__} ({', '.join(numbers)})"
+        name = next(name for name in ("weights", "resolution") if name in self.settings)
+        numbers = ", ".join(f"{number:.3g}" for number in np.ravel(self.settings[name]))
+        return f"{type(self.space).__name__} with {name} {numbers}"
 
 
 def elastic_atlas(
@@ -59,5 +61,5 @@ def _registrar(space: ElasticSpace, source: Shape) -> Callable[[Shape], ElasticM
 
 
 def _job(space: ElasticSpace, cohort: Collection) -> Job:
-    seconds = 0.05 if cohort.intake.kind == "curve" else 1.0
+    seconds = space.SECONDS * (1 + (cohort.intake.kind == "surface"))
     return Job(cohort, ElasticMatch, space.settings | {"metric": space.NAME}, seconds)

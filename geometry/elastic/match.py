@@ -24,6 +24,7 @@ class ElasticSpace(ABC):
     """Shapes under an elastic metric, for `geometry.statistics`. A point is a `Shape`."""
 
     NAME: ClassVar[str]  # of the metric, in files
+    SECONDS: ClassVar[float] = 0.25  # about what a match of two curves takes
 
     def __init_subclass__(cls) -> None:
         _SPACES.setdefault(cls.NAME, cls)
@@ -80,7 +81,8 @@ class ElasticMatch(Registration):
 
     STORED_AS = "elastic registration"
     ADVICE: ClassVar = {
-        "folded": "Cells collapse or turn over on the way. Raise `stiffness`.",
+        "folded": "Cells collapse or turn over on the way. Raise `stiffness`. Where points are matched by number, "
+        "check that the shapes are not mirror images, or numbered the other way round.",
         "misfit": "The source could not be laid on the target. Check that they are the same kind of object, "
         "and whole, and that the source has cells enough to bend.",
         "unfinished": UNFINISHED,

@@ -103,13 +103,9 @@ class Solver:
             flow = _with_enough_steps(flow, points, finest.width)
 
     def _stretched(self, target: Marks) -> Flow:
-        """A start that gives the source the target's first two moments, if they are far apart.
-
-        Without overlap, a varifold gains most by shrinking to nothing.
-        """
-        (here, narrow), (there, wide), control = self.source.moments, target.moments, self.rest.control
-        slack = 0.05 * torch.eye(len(here))  # a flat shape has no thickness to stretch
-        goal = ((control - here) @ torch.linalg.solve(narrow + slack, wide + slack) + there).to(control)
+        """A start that gives the source the target's first two moments, if they are far apart."""
+        control = self.rest.control
+        goal = self.source.stretched(control, target)
         far = target.patches and (goal - control).norm(dim=1).max() > 0.4
         return self.reaching(goal) if far else self.rest
 

@@ -96,6 +96,15 @@ class Marks:
         values, axes = torch.linalg.eigh(torch.from_numpy(atoms.points).double().T.cov())
         return torch.from_numpy(atoms.centre), axes * values.clamp(min=0).sqrt() @ axes.T * atoms.radius
 
+    def stretched(self, points: Tensor, target: Marks) -> Tensor:
+        """Under the affine map that gives these marks the target's first two moments.
+
+        It is a start for a fit: without overlap, a varifold gains most by shrinking to nothing.
+        """
+        (here, narrow), (there, wide) = self.moments, target.moments
+        slack = 0.05 * torch.eye(len(here))  # a flat shape has no thickness to stretch
+        return ((points - here) @ torch.linalg.solve(narrow + slack, wide + slack) + there).to(points)
+
     def seen_at(self, width: float) -> ShapeBatch:
         """The patches in float32, with just the detail that a kernel of this width can see."""
         if width not in self._coarse:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..atoms import atoms, roots
 from ..kernels import gauss_distance
+from ..precision import full_precision
 from .data import Marks
 from .lbfgs import minimise
 
@@ -22,6 +23,7 @@ class Pose(NamedTuple):
     reflection: Tensor | None  # only if it fits clearly better
 
 
+@full_precision
 def best_pose(source: Marks, target: Marks) -> Pose:
     """Both shapes are centred and of radius 1, so a difference in size does not turn them."""
     a, b = (marks.landmarks - marks.landmarks.mean(0) for marks in (source, target))

@@ -282,7 +282,7 @@ def test_stats_counts_a_repeated_subject_once(cohort, tmp_path, column):
     ("text", "message"),
     [
         ("file,a,b\ns00,1,2", "choose a column with --test"),
-        ("name,a\ns00,1", "no column is named 'file'"),
+        ("name,a\nx,1", "no column is named 'file'"),
         ("file,a\nx,1", "no row has both"),
         ("file,a\ns00,1\ns00.csv,2", "listed twice, on lines 2 and 3"),
         ("file,a\ns00,m\ns01,M\ns02,f", "only in letter case"),
