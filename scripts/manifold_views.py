@@ -145,7 +145,7 @@ def view_of(quantity: Quantity, y: Tensor) -> View | None:
         return _Landmarks(quantity, y)
     if quantity.kind == "tensors":
         return _Ellipses(quantity, y)
-    if quantity.kind != "numbers" and y.shape[1] == 3:
+    if quantity.kind not in ("numbers", "plain") and y.shape[1] == 3:
         return _Globe(quantity, y)
     if quantity.kind == "angles" or (quantity.kind == "vectors" and y.shape[1] == 2):
         return _Circle(quantity, y)

@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..files import Table
 from .angles import UNIT_WORDS, angle_unit, read_angles
 from .dates import day_order, holds_clock, holds_dates, read_dates
+from .plain import plain_manifolds
 from .quantity import Quantity
 from .sheet import Sheet, flag, some, words
 
@@ -131,7 +132,7 @@ def find_groups(sheet: Sheet, names: Sequence[str], manifold: str | None = None)
     free = _apart(names, found)
     if angular := tuple(name for name in free if _is_angular(name)):
         found.append(Group("angles", angular))
-    return [group for group in found if manifold is None or group.kind in MANIFOLDS[manifold]]
+    return [group for group in found if manifold is None or group.kind in MANIFOLDS.get(manifold, ())]
 
 
 def _is_angular(name: str) -> bool:
@@ -141,8 +142,8 @@ def _is_angular(name: str) -> bool:
 
 
 def manifold_name(manifold: str | None) -> str | None:
-    if manifold and manifold.lower() not in MANIFOLDS:
-        raise InputError(f"--manifold is one of {', '.join(MANIFOLDS)}, not {manifold!r}")
+    if manifold and manifold.lower() not in (names := [*MANIFOLDS, *plain_manifolds()]):
+        raise InputError(f"--manifold is one of {', '.join(names)}, not {manifold!r}")
     return manifold.lower() if manifold else None
 
 
@@ -173,6 +174,8 @@ def quantity_of(
     """
     sheet, manifold = Sheet.of(table), manifold_name(manifold)
     names = listed(sheet, columns)
+    if manifold and manifold not in MANIFOLDS:
+        return Quantity("plain", tuple(names), unit=manifold)
     groups = find_groups(sheet, names, manifold)
     rest = tuple(_apart(names, groups))
     if manifold and (rest or not groups):

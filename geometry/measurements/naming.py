@@ -1,7 +1,10 @@
 """Columns for points that came from arrays, so that a model of them can read and write tables too."""
 
+import math
+
 from ..errors import InputError
 from ..manifolds import SPD, Euclidean, Kendall, Manifold, Product, Rotations, Sphere
+from .plain import plain_manifolds
 from .quantity import Quantity
 
 
@@ -23,4 +26,8 @@ def quantity_for(manifold: Manifold, stem: str) -> Quantity:
     if type(manifold) is Product:
         parts = tuple(quantity_for(factor, f"{stem}{k + 1}") for k, factor in enumerate(manifold.factors))
         return Quantity("product", tuple(name for part in parts for name in part.columns), parts=parts)
+    if plain_manifolds().get(name := type(manifold).__name__.lower()) is type(manifold):
+        return Quantity(
+            "plain", tuple(f"{stem}_{k + 1}" for k in range(math.prod(manifold.shape))), unit=name
+        )
     raise InputError(f"a stored model cannot name {manifold}: train a module of your own with `EnergyLoss`")

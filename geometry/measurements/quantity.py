@@ -17,6 +17,7 @@ from ..manifolds import Euclidean, Product
 from . import kinds
 from .dates import ORDERS, read_dates
 from .long_tables import widened
+from .plain import Plain
 from .sheet import Faults, Sheet, some
 
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "years": 31557600}
@@ -97,6 +98,7 @@ KINDS: dict[str, type[kinds.Numbers]] = {
     "matrices": kinds.Matrices,
     "tensors": kinds.Tensors,
     "landmarks": kinds.Landmarks,
+    "plain": Plain,
     "product": _Product,
 }
 
@@ -110,7 +112,7 @@ class Quantity:
         columns: The names in the table. Landmarks have one for each coordinate, whatever the file's layout.
         order: What each column is: latitude or longitude; w, x, y or z; xx, xy and so on. For landmarks it
             is the axes, and for dates dmy or mdy where that matters.
-        unit: Of angles or of dates.
+        unit: Of angles or of dates; or the name of a plain manifold.
         origin: The date that is time 0.
         signed: Whether angles are written within half a turn of 0, or from 0 to a whole turn.
         long: For a table with a row to each landmark, the columns of its label and of its coordinates.
