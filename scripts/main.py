@@ -38,6 +38,8 @@ def main(argv: list[str] | None = None) -> int:
     command = parser.parse_args(argv[:1]).command
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be outside the encoding
+    if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111 (Path.home may raise)
+        import_module("..geometry._homeless", __package__)  # before matplotlib looks for its cache
     try:
         import_module(f".{COMMANDS[command][0]}", __package__).run(command, argv[1:])
     except KeyboardInterrupt:
