@@ -118,9 +118,9 @@ class Varifold(NamedTuple):
 
 
 def squared_distance(
-    mu: Varifold, nu: Varifold, sigmas: Sequence[float], backend: Backend = "auto"
+    mu: Varifold, nu: Varifold, sigmas: Sequence[float], backend: Backend = "auto", scale: float = 1.0
 ) -> Tensor:
-    """‖μ − ν‖² for each pair of the batch, summed over the widths, in float64."""
+    """‖μ − ν‖² for each pair of the batch, summed over the widths and times `scale`, in float64."""
     first, *others = (
         gauss_distance(
             mu.coordinates(sigma),
@@ -132,6 +132,7 @@ def squared_distance(
             x_sizes=mu.sizes,
             y_sizes=nu.sizes,
             backend=backend,
+            scale=scale,
         )
         for sigma in sigmas
     )
@@ -169,8 +170,8 @@ class VarifoldMetric:
         unit = 2.0 ** round(math.log2(max(self.sigmas)))
         origins, weighted = b.first_points().to(dtype), a.weighted or b.weighted
         mu, nu = (self._varifold(batch, origins, unit, weighted) for batch in (a, b))
-        distances = squared_distance(mu, nu, [sigma / unit for sigma in self.sigmas], self.backend)
-        return distances if a.cells is None else distances * unit ** (2 * a.cells.shape[1] - 2)
+        scale = 1.0 if a.cells is None else unit ** (2 * a.cells.shape[1] - 2)
+        return squared_distance(mu, nu, [sigma / unit for sigma in self.sigmas], self.backend, scale)
 
     def _varifold(self, batch: ShapeBatch, origins: Tensor, unit: float, weighted: bool) -> Varifold:
         """The shapes' atoms, measured from B×D `origins` (whose dtype they take) in lengths of `unit`."""

@@ -1,6 +1,7 @@
 """The varifold distance between curves, graphs or surfaces."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from ..geometry.kernels import Backend
 from ..geometry.measure import typical_radius
 from ..geometry.varifold import Orientation, ShapeBatch, VarifoldMetric
 from .pairs import PairLoss, Reduction, widths
+
+_metric = lru_cache(maxsize=64)(VarifoldMetric)  # so that its settings are not checked in every call
 
 
 class VarifoldLoss(PairLoss):
@@ -50,7 +53,7 @@ class VarifoldLoss(PairLoss):
 
     def _metric(self) -> VarifoldMetric:
         sigma, signal_sigma = self.scales["sigma"], self.scales["signal_sigma"]
-        return VarifoldMetric(
+        return _metric(
             (1.0,) if sigma is None else tuple(sigma),
             self.orientation,
             self.direction_sigma,

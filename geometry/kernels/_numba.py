@@ -54,13 +54,14 @@ def _kernel(
     with_moments: int,
     dual: int,
     near: int,
+    half: int = 0,
 ) -> Any:
     """Compile the reduction for one layout, or load it from numba's cache.
 
     It is a C function of one pointer, which threads can call without the GIL. That points to 64-bit words:
     a counter, the exponent's factor, the addresses of x, y, a, b, the sums, the moments and the
     boxes, the number of items, their x sizes, and their y sizes. If `near`, there is one item, and only
-    columns near a tile of rows are summed.
+    columns near a tile of rows are summed. If `half`, those after it count twice, and those before it not.
     """
     lanes, dtype = _VECTOR_BYTES // itemsize, np.float32 if itemsize == 4 else np.float64
     x_width, b_width, n_sums = dim << dual, channels << dual, channels * with_sums
@@ -106,7 +107,7 @@ def _kernel(
                         for k in range(b_width):
                             rows[x_width + k, lane] = a[i, k]
                 total.fill(0.0)
-                start, y_stop, node = y_start, y_start + sizes[1, item], 1
+                start, y_stop, node = first if half else y_start, y_start + sizes[1, item], 1
                 if near:
                     enclose(x, first, last + 1, box)
                 while node and start < y_stop:
@@ -115,12 +116,18 @@ def _kernel(
                         y_part, b_part = y_near[:count], b_near[:count]
                     else:
                         stop = min(start + CHUNK, y_stop)
+                        if half and start == first:
+                            stop = last + 1
                         y_part, b_part, start = y[start:stop], b[start:stop], stop
                     layout = (lanes, dim, channels, power, with_sums, with_moments, dual)
                     sweep(rows, y_part, b_part, factor, part, layout)
                     for k in range(width):
                         for lane in range(lanes):
                             total[k, lane] += part[k, lane]
+                    if half and start == last + 1:  # the tile against itself
+                        total *= 0.5
+                if half:
+                    total *= 2.0
                 for lane in range(last + 1 - first):
                     for k in range(n_sums):
                         sums[np.uint64(first + lane), k] = total[k, lane]
@@ -129,13 +136,16 @@ def _kernel(
 
     # A cache file of its own for each layout: processes that compile at once then cannot mix them up.
     kernel.__qualname__ = (
-        f"kernel_{itemsize}_{lanes}_{dim}_{channels}_{power}_{with_sums}_{with_moments}_{dual}_{near}"
+        f"kernel_{itemsize}_{lanes}_{dim}_{channels}_{power}_{with_sums}_{with_moments}_{dual}_{near}_{half}"
     )
     return numba.cfunc(numba.void(numba.types.CPointer(numba.int64)), cache=True, error_model="numpy")(kernel)
 
 
-def reduce(problem: Problem, boxes: Tensor | None = None) -> Reduced:
-    """The direct sum, or the sum over near columns if given their `_boxes.tree`."""
+def reduce(problem: Problem, boxes: Tensor | None = None, half: bool = False) -> Reduced:
+    """The direct sum, or the sum over near columns if given their `_boxes.tree`.
+
+    With `half`, for a measure against itself, each pair is met once. Only the total Σ a_i·sums_i is right.
+    """
     x, y, a, b, sigma, x_sizes, y_sizes, power, with_sums, with_moments, dual = problem
     n, dim, channels, items = x.shape[0], problem.dim, problem.channels, len(x_sizes)
     sums = x.new_empty(n, channels) if with_sums else None
@@ -149,6 +159,7 @@ def reduce(problem: Problem, boxes: Tensor | None = None) -> Reduced:
         int(with_moments),
         int(dual),
         int(boxes is not None),
+        int(half),
     )
     addresses = [0 if tensor is None else tensor.data_ptr() for tensor in (x, y, a, b, sums, moments, boxes)]
     if not (addresses[0] and addresses[1] and addresses[3] and (addresses[2] or a is None)):

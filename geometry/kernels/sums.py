@@ -75,6 +75,7 @@ def gauss_distance(
     x_sizes: Sequence[int] | Tensor | None = None,
     y_sizes: Sequence[int] | Tensor | None = None,
     backend: Backend = "auto",
+    scale: float = 1.0,
 ) -> Tensor:
     """‖μ − ν‖² for each item of a batch, under ⟨μ,ν⟩ = Σ_ij exp(−|x_i − y_j|² / sigma²) · (a_i·b_j)^power.
 
@@ -82,21 +83,21 @@ def gauss_distance(
     gradient take fewer passes than the same formula on `gauss_sum` would.
 
     Returns:
-        B squared distances, in float64 and never negative.
+        B squared distances times the positive `scale`, in float64 and never negative.
     """
     plan = _plan(x, y, b, sigma, x_sizes, y_sizes, backend, a, power)
     if (y.requires_grad or b.requires_grad) and not (x.requires_grad or a.requires_grad):
         x, a, y, b, plan = y, b, x, a, plan.transposed
     eager = torch.is_grad_enabled() and (x.requires_grad or a.requires_grad)
     if plan.backend != "linear" or len(plan.x_sizes) == 1:
-        return Distance.apply(x, a, y, b, plan, power, eager)
+        return Distance.apply(x, a, y, b, plan, power, eager, scale)
     _, _, x_runs, y_runs = zip(*runs(plan.x_sizes, plan.y_sizes), strict=True)
     rows, columns = list(map(sum, x_runs)), list(map(sum, y_runs))
     parts = zip(x.split(rows), a.split(rows), y.split(columns), b.split(columns), strict=True)
     values = []
     for tensors, xs, ys in zip(parts, x_runs, y_runs, strict=True):
         run = Plan(plan.sigma, xs, ys, "linear" if len(xs) == 1 else "numba")
-        values.append(Distance.apply(*tensors, run, power, eager))
+        values.append(Distance.apply(*tensors, run, power, eager, scale))
     return torch.cat(values)
 
 
