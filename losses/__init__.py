@@ -2,6 +2,7 @@
 
 from ..geometry.varifold import ShapeBatch
 from .clouds import MMDLoss, SinkhornLoss
+from .elastic import SobolevLoss
 from .energies import EnergyLoss, biharmonic_energy, eells_energy, harmonic_energy
 from .varifold import VarifoldLoss
 
@@ -10,6 +11,7 @@ __all__ = [
     "MMDLoss",
     "ShapeBatch",
     "SinkhornLoss",
+    "SobolevLoss",
     "VarifoldLoss",
     "biharmonic_energy",
     "eells_energy",

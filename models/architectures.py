@@ -131,6 +131,7 @@ class VariGradAutoencoder(ShapeModule):
         sigmas: The widths of the encoder's kernel, in radii of the shape.
         loss_sigmas: Those of the varifold loss.
         stiffness: The weight of the membrane energy of the deformation.
+        sobolev: Use the second-order Sobolev energy in its place, on curves or surfaces.
         vertices: Of the template.
         width: Of the graph convolutions.
         layers: The number of graph convolutions.
@@ -160,6 +161,7 @@ class VariGradAutoencoder(ShapeModule):
         lr: float = 2e-2,
         weight_decay: float = 0.01,
         steps: int = 800,
+        sobolev: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(lr=lr, weight_decay=weight_decay, steps=steps, **kwargs)

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...geometry import Shape
+from ...geometry import InputError, Shape
 from ...geometry.batch import Atoms
+from ...geometry.elastic.sobolev.metric import IN_RADII, shares, stencil
 from ...geometry.frames import Pose, frames
 from ...geometry.intake import Intake
 from ...geometry.remesh import remesh
@@ -71,7 +72,7 @@ class TemplateNetwork(Network):
         size, count = view.extra.shape[:2]
         if count == 1:
             return view
-        with torch.no_grad():
+        with torch.no_grad(), torch.autocast(view.points.device.type, enabled=False):
             each = View(*(part.repeat_interleave(count, 0) for part in view))
             each = each._replace(extra=view.extra.flatten(0, 1)[:, None])
             template = self.reader.points @ each.extra[:, 0].mT
@@ -119,6 +120,11 @@ class AutoencoderNetwork(TemplateNetwork):
 
     name = "varigrad-autoencoder"
 
+    def __init__(self, intake: Intake, outputs: int, **args: Any) -> None:
+        if args.get("sobolev") and intake.kind == "cloud":
+            raise InputError("the Sobolev energy needs curves or surfaces, and these are point clouds")
+        super().__init__(intake, outputs, **args)
+
     def deformed(self, embeddings: Tensor) -> Tensor:
         moves = self.coefficients(embeddings)
         with torch.autocast(moves.device.type, enabled=False):
@@ -127,11 +133,21 @@ class AutoencoderNetwork(TemplateNetwork):
             return self.reader.points + (self.reader.modes * amplitudes) @ moves
 
     def losses(self, points: Tensor, view: View) -> Tensor:
-        """The mismatch, plus a membrane energy that keeps vertices from sliding or folding to no purpose."""
+        """The mismatch, plus an energy that keeps vertices from sliding or folding to no purpose."""
         with torch.autocast(points.device.type, enabled=False):
-            start, end = self.reader.edges[:, : self.reader.edges.shape[1] // 2]
-            rest = self.reader.points[end] - self.reader.points[start]
-            sides = points.index_select(1, end) - points.index_select(1, start)
-            strain = sides @ self.nearest_frame(view).extra[:, 0] - rest
-            membrane = strain.square().sum((1, 2)) / rest.square().sum()
-            return self.mismatch(points, view, self.args["loss_sigmas"]) + self.args["stiffness"] * membrane
+            energy = (self._sobolev if self.args.get("sobolev") else self._membrane)(points, view)
+            return self.mismatch(points, view, self.args["loss_sigmas"]) + self.args["stiffness"] * energy
+
+    def _membrane(self, points: Tensor, view: View) -> Tensor:
+        start, end = self.reader.edges[:, : self.reader.edges.shape[1] // 2]
+        rest = self.reader.points[end] - self.reader.points[start]
+        sides = points.index_select(1, end) - points.index_select(1, start)
+        strain = sides @ self.nearest_frame(view).extra[:, 0] - rest
+        return strain.square().sum((1, 2)) / rest.square().sum()
+
+    def _sobolev(self, points: Tensor, view: View) -> Tensor:
+        """`SobolevLoss` to the template, over its dimension: the first order is then about the membrane."""
+        template, cells = self.reader.points, self.reader.cells
+        moves = points @ self.nearest_frame(view).extra[:, 0] - template
+        volume = stencil(template, cells)[0].sum()
+        return shares(template, cells, moves, moves, IN_RADII).sum(1) / (volume * (cells.shape[1] - 1))

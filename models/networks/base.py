@@ -15,7 +15,17 @@ from ...geometry.measure import Sample, sample
 from ..trained import BaseNetwork
 
 _LARGEST = 4096  # of any size among the arguments
-_FREE = ("size", "atoms", "anchors", "distortion", "dropout", "stiffness", "loss_sigmas", "flow_steps")
+_FREE = (
+    "size",
+    "atoms",
+    "anchors",
+    "distortion",
+    "dropout",
+    "stiffness",
+    "sobolev",
+    "loss_sigmas",
+    "flow_steps",
+)
 
 
 @dataclass(frozen=True)

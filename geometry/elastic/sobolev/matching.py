@@ -16,8 +16,9 @@ from ...shape import Shape
 from ...simplices import hat_gradients, volumes
 from .paths import Energy, Path, Solution, straightened
 
-WIDTHS = {"curve": 0.05, "surface": 0.13}  # of the finest data term, in radii
+WIDTHS = {"curve": 0.05, "surface": 0.13}  # of the finest data term, in radii of the target
 _BALANCE = 0.3  # of λ · energy to the data term, for a wave as short as the latter's kernel
+_WAY = 0.05  # the most that a change of size and proportions costs, in squared widths
 _HOLD = 0.15  # the data term over a mean squared displacement: a shape holds only across itself
 
 
@@ -31,17 +32,20 @@ class Fit(NamedTuple):
 
     def solve(self, rest: Path, guess: np.ndarray | None, finest: float) -> Solution:
         """From the path that stays at the source. `guess` is a displacement, dropped if it is of no help."""
-        widths = [finest * 2**k for k in range(max(0, math.floor(-math.log2(finest))), -1, -1)]
+        doublings = math.floor(math.log2(self.goal.radius / self.source.radius / finest))
+        widths = [finest * 2**k for k in range(max(doublings, 0), -1, -1)]
         moves = [rest.terms[0], self._stretch(rest)] + ([] if guess is None else [guess])
         starts, middle = [rest._replace(terms=move[None]) for move in moves], widths[len(widths) // 2]
-        factor = self._factor(rest, middle) / self.source.radius**2
-        path, count = min(starts, key=lambda path: self._cost(path, middle) + factor * path.energy()[0]), 0
+        energies, count = [start.energy()[0] / self.source.radius**2 for start in starts], 0
+        factors = {width: self._factor(rest, width, energies[1]) for width in widths}
+        costs = [self._cost(start, middle) for start in starts] + factors[middle] * np.array(energies)
+        path = starts[np.nanargmin(costs)]
         # A close start has nothing to learn from coarse detail.
         while len(widths) > 1 and self._cost(path, widths[1]) < 0.1 * widths[1] ** 2:
             widths = widths[1:]
         for width in with_progress(widths, "Matching"):
             degree, tolerance = (2, 0.01) if width == finest else (1, 0.05)
-            path, settled, steps = self._descend(path.raised(degree), width, tolerance)
+            path, settled, steps = self._descend(path.raised(degree), width, factors[width], tolerance)
             count += steps
         path, straight, steps = straightened(path, self.iterations, 1e-3)
         return Solution(path, settled and straight, count + steps)
@@ -53,16 +57,16 @@ class Fit(NamedTuple):
         return Marks({0.0: Shape(points, path.metric.mesh.cells)}, points[:0], centre, radius)
 
     def _stretch(self, rest: Path) -> np.ndarray:
-        """To the target's first two moments. Without overlap, a varifold gains most by shrinking away."""
-        (here, narrow), (there, wide) = self.source.moments, self.goal.moments
-        points, slack = self.seen(rest).whole.points, 0.05 * torch.eye(len(here))  # a flat shape stays flat
-        moved = (points - here) @ torch.linalg.solve(narrow + slack, wide + slack) + there
-        return ((moved - points) * self.source.radius).numpy()
+        """The displacement to the target's first two moments."""
+        points = self.seen(rest).whole.points
+        return ((self.source.stretched(points, self.goal) - points) * self.source.radius).numpy()
 
-    def _factor(self, path: Path, width: float) -> float:
-        """λ. It undoes a common factor of the weights."""
+    def _factor(self, path: Path, width: float, stretch: float) -> float:
+        """λ, which undoes a common factor of the weights. `stretch` is the energy of the `_stretch`."""
         (a0, a1, a2), wave = path.metric.weights, (width * self.source.radius) ** -2
-        return self.stiffness * _BALANCE / (_volume(path) * (a0 + a1 * wave + a2 * wave**2))
+        # The data term is at most about width². A long way must cost less, or the source would stay behind.
+        stiff = max(_volume(path) * (a0 + a1 * wave + a2 * wave**2) / _BALANCE, stretch / (_WAY * width**2))
+        return self.stiffness / stiff
 
     def _term(self, path: Path, width: float) -> Term:
         """The data term, on a stand-in for the end of the path."""
@@ -73,8 +77,8 @@ class Fit(NamedTuple):
         points, cost = self._term(path, width)
         return float(cost(points))
 
-    def _descend(self, path: Path, width: float, tolerance: float) -> Solution:
-        metric, radius, factor = path.metric, self.source.radius, self._factor(path, width)
+    def _descend(self, path: Path, width: float, factor: float, tolerance: float) -> Solution:
+        metric, radius = path.metric, self.source.radius
         (points, cost), before = self._term(path, width), torch.from_numpy(path.terms)
         carried = _interpolation(self.seen(path).whole, points.double().numpy(), width)
 

@@ -6,6 +6,7 @@ the vertices of the rim: there Lv holds the slope across the rim, whose cost wou
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,17 +23,20 @@ Weights = tuple[float, float, float]
 
 # This share of their mean is added to all squared sides, so that no cell is flat (Sharp and Crane, 2020).
 SLACK = 1e-4
-_IN_RADII = (1.0, 1.0, 0.02)  # the weights for a shape of radius 1, times its length or area
+IN_RADII = (1.0, 1.0, 0.02)  # the weights for a shape of radius 1, times its length or area
 
 
 def default_weights(shapes: Sequence[Shape]) -> Weights:
     """By the shapes' typical size. A distance then has their unit, and that of a shift is its length."""
     sizes = []
     for shape in shapes:
-        cells = standard_cells(Shape(shape.points, shape.cells))
-        sizes.append((cells.radius, cells.masses.sum() * cells.radius ** (cells.corners.shape[1] - 1)))
+        with suppress(InputError):  # a decoder may well start with all its points in one place
+            corners, _, masses, _, radius = standard_cells(Shape(shape.points, shape.cells))
+            sizes.append((radius, masses.sum() * radius ** (corners.shape[1] - 1)))
+    if not sizes:
+        raise InputError("no weights can be taken from shapes of zero length or area")
     radius, volume = np.median(sizes, 0).tolist()
-    return checked_weights([share * radius ** (2 * k) / volume for k, share in enumerate(_IN_RADII)])
+    return checked_weights([share * radius ** (2 * k) / volume for k, share in enumerate(IN_RADII)])
 
 
 def checked_weights(weights: Any) -> Weights:

@@ -1,6 +1,7 @@
 """The metric on one mesh, as the solvers need it: on the CPU, in float64, and as a sparse matrix G."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from ...simplices import rows_matrix
 from .mesh import Mesh
 from .metric import Weights, stencil
 
-Inverse = Callable[[np.ndarray], np.ndarray]
+Linear = Callable[[np.ndarray], np.ndarray]
 
 
 class Metric(NamedTuple):
@@ -42,15 +43,19 @@ class Metric(NamedTuple):
         bending = stiffness @ (stiffness * (a2 * self.mesh.interior / masses)[:, None])
         return diags_array(a0 * masses) + a1 * stiffness + bending
 
-    def inverse(self, *shapes: np.ndarray) -> Inverse:
+    def inverse(self, *shapes: np.ndarray) -> Linear:
         """Of their `matrix`, for …×V×D momenta."""
         from scipy.sparse.linalg import splu
 
         matrix = self.matrix(*shapes).tocsc()
         factors = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        return partial(_by_columns, factors.solve)
 
-        def solve(momenta: np.ndarray) -> np.ndarray:
-            columns = np.moveaxis(momenta, -2, 0)
-            return np.moveaxis(factors.solve(columns.reshape(len(columns), -1)).reshape(columns.shape), 0, -2)
+    def momenta(self, x: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """Gv, for …×V×D vectors."""
+        return _by_columns(self.matrix(x).dot, v)
 
-        return solve
+
+def _by_columns(function: Linear, vectors: np.ndarray) -> np.ndarray:
+    columns = np.moveaxis(vectors, -2, 0)
+    return np.moveaxis(function(columns.reshape(len(columns), -1)).reshape(columns.shape), 0, -2)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ...matching.lbfgs import minimise
 from .folds import folds
-from .operator import Metric
+from .operator import Linear, Metric
 
 FRAMES = np.linspace(0, 1, 9)
 _DEGREES = (2, 3, 4, 6, 9, 13)
@@ -114,22 +114,30 @@ def joining(metric: Metric, start: np.ndarray, end: np.ndarray) -> Path:
     return min(paths, key=lambda path: path.energy()[0])
 
 
+def relaxed(path: Path, inverse: Linear, iterations: int, tolerance: float) -> Solution:
+    """The path of least energy with the same ends and degree. `inverse` is that of a typical G."""
+    chord, bends = torch.from_numpy(path.terms).split([1, len(path.terms) - 1])
+    found = minimise(
+        lambda bends: Energy.apply(torch.cat([chord, bends]), path),
+        bends,
+        lambda gradient: torch.from_numpy(inverse(gradient.numpy()) / 2),
+        iterations,
+        tolerance,
+        1e-3 * tolerance * path.energy()[0],
+    )
+    return Solution(
+        path._replace(terms=torch.cat([chord, found.x]).numpy()), found.settled, len(found.values) - 1
+    )
+
+
 def straightened(path: Path, iterations: int, tolerance: float = 1e-4) -> Solution:
     """The geodesic between the path's ends. The degree rises until the speed is even, as a geodesic's is."""
-    if not (floor := 1e-3 * tolerance * path.energy()[0]):
+    if not path.terms.any():
         return Solution(path, True, 0)
-    inverse, chord, count = path.metric.inverse(path.start, path.end), torch.from_numpy(path.terms[:1]), 0
-    for degree in (degree for degree in _DEGREES if degree >= len(path.terms)):
-        found = minimise(
-            lambda bends, path=path: Energy.apply(torch.cat([chord, bends]), path),  # type: ignore[misc]
-            torch.from_numpy(path.raised(degree).terms[1:]),
-            lambda gradient: torch.from_numpy(inverse(gradient.numpy()) / 2),
-            iterations,
-            tolerance,
-            floor,
-        )
-        path, count = path._replace(terms=torch.cat([chord, found.x]).numpy()), count + len(found.values) - 1
-        speeds = path.speeds()
-        if np.abs(speeds / found.values[-1] ** 0.5 - 1).max() < _EVEN:
-            return Solution(path, found.settled, count)
+    inverse, count = path.metric.inverse(path.start, path.end), 0
+    for degree in [degree for degree in _DEGREES if degree >= len(path.terms)]:
+        path, settled, steps = relaxed(path.raised(degree), inverse, iterations, tolerance)
+        count += steps
+        if not settled or np.abs(path.speeds() / path.energy()[0] ** 0.5 - 1).max() < _EVEN:
+            return Solution(path, settled, count)
     return Solution(path, False, count)

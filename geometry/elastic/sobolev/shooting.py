@@ -1,5 +1,7 @@
 """Geodesics from a velocity, and parallel transport along them: ẇ = −Γ(ẋ, w), which for w = ẋ is ẍ."""
 
+from itertools import count
+
 import numpy as np
 
 from ...cases import with_progress
@@ -33,8 +35,6 @@ def shoot(metric: Metric, x: np.ndarray, v: np.ndarray, w: np.ndarray) -> tuple[
     """The displacement of x along the geodesic with velocity v, and the stack w carried to its end."""
     from scipy.integrate import RK45
 
-    if not (np.isfinite(v).all() and np.isfinite(w).all()):
-        raise InputError("a tangent vector is not finite")
     if not (size := np.abs(v).max()):
         return v, w
     sizes = np.abs(w).max((1, 2), keepdims=True) + 1e-300
@@ -46,7 +46,7 @@ def shoot(metric: Metric, x: np.ndarray, v: np.ndarray, w: np.ndarray) -> tuple[
 
     start = np.concatenate([[0 * v, v / size], w / sizes])
     solver = RK45(slopes, 0, start.ravel(), 1, first_step=1, rtol=_TOLERANCE, atol=_TOLERANCE)
-    for _ in with_progress(iter(lambda: None, True), "Shooting"):
+    for _ in with_progress(count(), "Shooting"):
         solver.step()
         if solver.status == "finished":
             end = solver.y.reshape(start.shape)

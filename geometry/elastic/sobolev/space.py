@@ -13,6 +13,7 @@ from ...matching.data import Marks
 from ...matching.misfit import misfit
 from ...matching.result import TOLERANCE, Status
 from ...matching.settings import Align, allowed_pose, check_settings
+from ...precision import full_precision
 from ...shape import Shape, as_float
 from ..match import ElasticMatch, ElasticSpace
 from .matching import WIDTHS, Fit
@@ -88,11 +89,17 @@ class Sobolev(ElasticSpace):
 
     def inner(self, x: Shape, u: Tensor, v: Tensor) -> Tensor:
         """Differentiable in u, v and the points of x, on their device."""
-        (mesh, weights), u, v = self._metric(x), _vectors(x, u), _vectors(x, v)
-        rows, cells = (torch.from_numpy(part).to(x.points.device) for part in (mesh.rows, mesh.cells))
+        metric, u, v = self._metric(x), _vectors(x, u), _vectors(x, v)
+        rows, cells = (torch.from_numpy(a).to(x.points.device) for a in (metric.mesh.rows, metric.mesh.cells))
+        # tangent_pca meets one vector, repeated without a copy, with many: G is applied to that one alone.
+        one = u[tuple(slice(None if stride else 1) for stride in u.stride()[:-2])]
         dtype = torch.float32 if v.is_mps else torch.float64
-        points, a, b = (part.to(dtype).index_select(-2, rows) for part in (x.points, u, v))
-        return shares(points, cells, *torch.broadcast_tensors(a, b), weights).sum(-1).to(v.dtype)
+        points, a, b = (part.to(dtype).index_select(-2, rows) for part in (x.points, one, v))
+        if points.is_cpu and not any(part.requires_grad for part in (points, a, b)):
+            values = (torch.from_numpy(metric.momenta(points.numpy(), a.numpy())) * b).sum((-2, -1))
+        else:
+            values = shares(points, cells, *torch.broadcast_tensors(a, b), metric.weights).sum(-1)
+        return values.expand(torch.broadcast_shapes(u.shape, v.shape)[:-2]).to(v.dtype).contiguous()
 
     def exp(self, x: Shape, v: Tensor) -> Shape:
         return self._shoot(x, v, x.points.new_zeros(0, *x.points.shape))[0]
@@ -114,17 +121,19 @@ class Sobolev(ElasticSpace):
         v = self.log(x, y)
         return self.inner(x, v, v).sqrt()
 
+    @full_precision
     @torch.inference_mode(False)
     def match(self, x: Shape, target: Shape, start: Tensor | None = None) -> ElasticMatch:
         metric = self._metric(x, "the source")
         mesh, exact = metric.mesh, self.data == "landmarks"
-        target = _target_mesh(x, mesh, target, exact).bare(target)
+        other = _target_mesh(x, mesh, target, exact)
+        target = other.bare(target)
         source, seen = (Marks.of(shape, self.data, None, None) for shape in (mesh.bare(x), target))
-        finest = WIDTHS[x.kind] if self.data_sigma is None else self.data_sigma / source.radius
-        if not exact and not (least := 0.01 if x.kind == "surface" else 0.001) <= finest <= 10:
-            limits = f"{least * source.radius:.3g} and {10 * source.radius:.3g}"
-            raise InputError(f"data_sigma must lie between {limits} for this source")
-        source, seen = (marks.at_detail(finest / 4 * source.radius) for marks in (source, seen))
+        width = self.data_sigma or WIDTHS[x.kind] * seen.radius
+        if not exact and not (least := 0.01 if x.kind == "surface" else 0.001) <= width / seen.radius <= 10:
+            limits = f"{least * seen.radius:.3g} and {10 * seen.radius:.3g}"
+            raise InputError(f"data_sigma must lie between {limits} for this target")
+        source, seen = (marks.at_detail(width / 4) for marks in (source, seen))
         rotation, centre, mirrored = allowed_pose(source, seen, self.align)
 
         points = mesh.at_vertices(x.points)
@@ -138,8 +147,10 @@ class Sobolev(ElasticSpace):
             )
             fit = Fit(source, goal, self.stiffness, self.iterations)
             guess = None if start is None else mesh.at_vertices(_vectors(x, start))
-            path, settled, iterations = fit.solve(Path(metric, points, 0 * points[None]), guess, finest)
-            error = misfit(fit.seen(path), goal)
+            rest = Path(metric, points, 0 * points[None])
+            path, settled, iterations = fit.solve(rest, guess, width / source.radius)
+            if not (error := misfit(fit.seen(path), goal)) < TOLERANCE:
+                _check_topology(mesh, other)
 
         status: Status = "unfinished" if not settled else "converged" if error < TOLERANCE else "misfit"
         like = x.points.detach().to(torch.promote_types(x.points.dtype, torch.float32))
@@ -185,7 +196,14 @@ def _vectors(x: Shape, values: Tensor) -> Tensor:
     values = as_float(values)
     if values.shape[-2:] != x.points.shape:
         raise InputError(f"a tangent vector of {x} is {len(x.points)}×{x.dim}, not {tuple(values.shape)}")
+    if values.is_cpu and not values.sum().isfinite():
+        raise InputError("a tangent vector is not finite")
     return values
+
+
+def _check_topology(source: Mesh, target: Mesh) -> None:
+    if (ours := source.topology()) != (theirs := target.topology()):
+        raise InputError(f"the source is {ours}, and the target {theirs}: no path joins different topologies")
 
 
 def _target_mesh(source: Shape, mesh: Mesh, target: Shape, numbered: bool) -> Mesh:
@@ -194,8 +212,9 @@ def _target_mesh(source: Shape, mesh: Mesh, target: Shape, numbered: bool) -> Me
     if target.dim != source.dim:
         raise InputError(f"the target is {target.dim}D, and the source {source.dim}D")
     other = mesh if numbered and target.cells is None else Mesh.of(target, "the target")
-    if (ours := mesh.topology()) != (theirs := other.topology()):
-        raise InputError(f"the source is {ours}, and the target {theirs}: no path joins different topologies")
+    # A varifold does not mind the tiny cavities and handles of a scanned surface, so there the fit decides.
+    if numbered or not source.kind == target.kind == "surface":
+        _check_topology(mesh, other)
     if numbered and len(target.points) != len(source.points):
         counts = f"the source has {len(source.points)} points, and the target {len(target.points)}"
         raise InputError(f"{fault}: {counts}")
