@@ -29,6 +29,7 @@ from torch.autograd import grad
 
 from shapezoo.geometry import Shape, gauss_sum
 from shapezoo.geometry.kernels import Backend, gauss_distance, gauss_gradients
+from shapezoo.geometry.lddmm import shoot
 from shapezoo.losses import ShapeBatch, VarifoldLoss
 
 SIGMA = 0.3  # the shapes are about 3 across
@@ -149,6 +150,24 @@ def ragged_batch(name: str, least: int, most: int, surface: bool) -> Table:
     yield [name, "lists of shapes", *row, ""]
 
 
+def lddmm() -> Table:
+    """The LDDMM objective with gradient: ten Ralston steps on every vertex, then the varifold loss"""
+    yield ["faces", "usual KeOps, ms", '`"auto"`, ms', "speed-up", "difference in value and gradient"]
+    for faces in FACES[:2]:
+        a, b = ring(faces, 3), ring(faces, 4)
+        momenta = torch.randn_like(a.points) / len(a.points) ** 0.5 / 2
+        objectives = peer.keops_objective(SIGMA, a.points, a.cells, b.points, b.cells), our_objective(a, b)
+        usual, ours = (partial(with_gradient, objective, momenta) for objective in objectives)
+        difference = errors(ours(), usual())
+        slow, fast = seconds(usual), seconds(ours)
+        yield [f"{faces:,}", f"{1e3 * slow:,.0f}", f"{1e3 * fast:,.0f}", f"{slow / fast:.1f}×", difference]
+
+
+def our_objective(a: Shape, b: Shape) -> Callable[[Tensor], Tensor]:
+    loss = VarifoldLoss(SIGMA)
+    return lambda momenta: loss(a.with_points(shoot(a.points, momenta, SIGMA)[0]), b)
+
+
 def sums() -> Table:
     """`gauss_sum` in 3D with three channels, as the energy Σ p·K(q, q)p of a flow"""
     yield ["points", "derivatives in q and p", *COLUMNS, "`triton` error"]
@@ -244,7 +263,7 @@ def limit() -> Table:
         yield [name, f"{rates[-1] / 1e12:.2f}", f"{rates[-1] / rates[0]:.0%}"]
 
 
-TABLES = [one_pair, accuracy, ragged_batches, sums, training_sizes, limit]
+TABLES = [one_pair, accuracy, ragged_batches, lddmm, sums, training_sizes, limit]
 
 
 def report() -> Iterator[str]:

@@ -21,7 +21,8 @@ from shapezoo.geometry import Shape, write_shape
 from shapezoo.geometry.files import write_table
 from shapezoo.geometry.pde import meshing
 
-HOME = WORK / "scaling"
+DATA = WORK / "scaling"
+HOME = DATA / " ".join(sys.argv[1:2])
 FIELDS = ("operator", "dimon")
 # ru_maxrss would include what the parent held when it forked.
 COMMAND = """
@@ -39,7 +40,7 @@ def bumpy_ball(rng, label, points):
 
 def meshes(count):
     """Closed surfaces of 996 faces, in three classes of roughness."""
-    root, rng = HOME / f"meshes-{count}", np.random.default_rng(0)
+    root, rng = DATA / f"meshes-{count}", np.random.default_rng(0)
     if not (root / "labels.csv").exists():
         points = rng.normal(size=(500, 3))
         points /= np.linalg.norm(points, axis=1, keepdims=True)
@@ -55,7 +56,7 @@ def meshes(count):
 
 def cases(count):
     """Sheared squares of 1,089 points, each with an input field and a smooth function of it."""
-    root, rng, mesh = HOME / f"cases-{count}", np.random.default_rng(0), meshing.square(33)
+    root, rng, mesh = DATA / f"cases-{count}", np.random.default_rng(0), meshing.square(33)
     for k in range(0 if (root / f"{count - 1:05}.vtu").exists() else count):
         points = mesh.points.numpy() @ (np.eye(2) + 0.1 * rng.normal(size=(2, 2)))
         g = np.cos(mesh.points.numpy() @ [[1, 3, 0, 2], [0, 1, 3, 2]]) @ rng.normal(size=4)
@@ -82,17 +83,18 @@ def shapezoo(*words, ranks=1):
 def fit(recipe, data, *flags, ranks=1):
     shutil.rmtree(out := HOME / "run", ignore_errors=True)
     quiet = "--trainer.accelerator=cpu", "--trainer.enable_progress_bar=false"
+    flags += ("--model.pose=given",) * (recipe in ("svarm", "varigrad"))
     return shapezoo("fit", f"--config={recipe}", *data, *quiet, *flags, f"--out={out}", ranks=ranks)
 
 
 def processes(recipes):
-    """The same 60 steps on batches of 64, and then predictions for 1,000 files."""
+    """The same 150 steps on batches of 64, and then predictions for 1,000 files."""
     print("| Recipe | Processes | Steps, s | Whole fit, s | Predicting, s |\n|---|---|---|---|---|")
-    for recipe in recipes or ["svarm", "varigrad"]:
+    for recipe in recipes or ["svarm"]:
         data, root = (cases if recipe in FIELDS else meshes)(1000)
         for ranks in (1, 2):
             shutil.rmtree(HOME / "cache", ignore_errors=True)
-            flags = f"--data.batch_size={64 // ranks}", "--trainer.max_steps=60"
+            flags = f"--data.batch_size={64 // ranks}", "--trainer.max_steps=150"
             whole = fit(recipe, data, *flags, "--trainer.check_val_every_n_epoch=100", ranks=ranks)[0]
             steps = json.loads((HOME / "run" / "run.json").read_text())["results"]["seconds"]
             predicting = shapezoo("predict", HOME / "run", root, "--out", HOME / "new", ranks=ranks)[0]

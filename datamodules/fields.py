@@ -76,6 +76,7 @@ class FieldData(CaseData):
         test_share: The share of all cases that is held out for testing, unless the data has its own split.
         batch_size: Cases in a step, for each process. By default 32, or 8 of time series.
         seed: Of the split, of the order of the batches, and of a generated problem.
+        group: The table's column that names each case's subject or design, if that is not `group`.
     """
 
     def __init__(
@@ -94,6 +95,7 @@ class FieldData(CaseData):
         test_share: float = 0.2,
         batch_size: int | None = None,
         seed: int = 0,
+        group: str | None = None,
     ) -> None:
         super().__init__(val_share, test_share, 32 if batch_size is None else batch_size, 0, seed)
         self._any_batch = batch_size is None
@@ -102,7 +104,7 @@ class FieldData(CaseData):
         self.inputs, self.targets, self.parameters, self.scalars = (
             [names] if isinstance(names, str) else names for names in (inputs, targets, parameters, scalars)
         )
-        self.patches, self.align = patches, align
+        self.patches, self.align, self.group = patches, align, group
         self.intake: FieldIntake | None = None  # a model's, when the data is to be read as that model's was
 
     @cached_property
@@ -119,7 +121,9 @@ class FieldData(CaseData):
         if root is None:
             raise InputError("give --data.root, a folder of meshes, or --data.name, a generated problem")
         table = Path(self.table).expanduser() if self.table else None
-        listing = list_cases(root, table, self.intake.parameters if self.intake else columns, targets or [])
+        listing = list_cases(
+            root, table, self.intake.parameters if self.intake else columns, targets or [], self.group
+        )
         if listing.targets is None:
             raise BadFiles(listing.faults)
         intake = self.intake or self._decide(

@@ -44,6 +44,7 @@ class ShapeData(CaseData):
         manifold: For that task, what the columns are, where their names do not settle it.
         angles: Their unit, likewise.
         order: Of their components, likewise.
+        group: The column that names each shape's subject or plant, if that is not `group`.
     """
 
     def __init__(
@@ -62,10 +63,11 @@ class ShapeData(CaseData):
         manifold: str | None = None,
         angles: Literal["degrees", "radians"] | None = None,
         order: str | None = None,
+        group: str | None = None,
     ) -> None:
         super().__init__(val_share, test_share, batch_size, num_workers, seed)
         self.root, self.name, self.task, self.kind = root, name, task, kind
-        self.conventions = manifold, angles, order
+        self.conventions, self.group = (manifold, angles, order), group
         self.target = [target] if isinstance(target, str) else list(target)
         self.label = [label] if isinstance(label, int) else label
 
@@ -103,10 +105,15 @@ class ShapeData(CaseData):
         if (self.root is None) == (self.name is None):
             raise InputError("give either --data.root, a folder of shapes, or --data.name, a public set")
         if self.name is not None:
+            if self.group is not None:
+                raise InputError("--data.group is for a folder: a public set has its own groups")
             return load_public(self.name, self.target, self.task, self.label)
         root = Path(str(self.root)).expanduser()
         return read_folder(
-            root, list_folder(root, self.target, self.task, self.conventions), self.kind, self.label
+            root,
+            list_folder(root, self.target, self.task, self.conventions, self.group),
+            self.kind,
+            self.label,
         )
 
     def judge_with(self, names: list[str], seen: dict[str, str], groups: dict[str, str]) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from operator import length_hint
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 
@@ -138,6 +138,10 @@ class _Job(Generic[P]):
         value = self.function(path)
         return _Case(key, value, self.store(key, value), self.salt)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A DataLoader's workers may be sent the results. The function cannot go with them."""
+        return vars(self) | {"function": _cleared}
+
     def entry(self, key: str) -> Path | None:
         return self.folder and self.folder.joinpath(key[:2], f"{key}.arrays")
 
@@ -146,6 +150,10 @@ class _Job(Generic[P]):
 
     def store(self, key: str, value: Arrays) -> bool:
         return (entry := self.entry(key)) is not None and save_arrays(entry, value)
+
+
+def _cleared(path: object) -> NoReturn:
+    raise InputError(f"{path}: its entry has left the cache. Run the command again to resume")
 
 
 class _Values(Mapping[P, Arrays]):

@@ -16,11 +16,13 @@ from torch.overrides import TorchFunctionMode
 
 from .errors import InputError
 from .manifolds import Manifold
+from .precision import full_precision
 
 Energy = Literal["eells", "biharmonic", "harmonic"]
 Map = Callable[[Tensor], Tensor]
 
 
+@full_precision
 def energy_density(
     energy: Energy,
     f: Map,

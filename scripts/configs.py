@@ -58,6 +58,8 @@ def module_class(words: list[str]) -> Any:
                 value = value or following
                 found = yaml.safe_load(Path(value).read_bytes() if os.path.isfile(value) else value)  # noqa: PTH113
                 found = found["model"] if flag == "--config" else found
+                if isinstance(found, str) and (nested := Path(value).parent / found).is_file():
+                    found = yaml.safe_load(nested.read_bytes())
                 name = found if isinstance(found, str) else found["class_path"]
                 candidate = resolve_name(name if "." in name else f"shapezoo.models.{name}")
                 chosen = candidate if hasattr(candidate, "network") else chosen

@@ -78,13 +78,13 @@ def _say(*lines: str, file: Any = None) -> None:
 class ShapeCLI(LightningCLI):
     """Train and judge models."""
 
-    @staticmethod
-    def subcommands() -> dict[str, set[str]]:
-        return {
-            name: skip | {"weights_only"}
-            for name, skip in LightningCLI.subcommands().items()
-            if name != "predict"
-        }
+    def __init__(self, *classes: Any, args: list[str], **settings: Any) -> None:
+        self.command = args[0]
+        super().__init__(*classes, args=args, **settings)
+
+    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
+        """Only the one at hand, since each takes a while to get its parser."""
+        return {self.command: LightningCLI.subcommands()[self.command] | {"weights_only"}}
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(

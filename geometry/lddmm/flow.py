@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..kernels import gauss_sum
+from ..precision import full_precision
 from ..shape import Shape, as_float, as_tensor
 from .shooting import Integrator, State, batched, geodesic_slopes, hamiltonian, integrate
 
@@ -40,6 +41,7 @@ class Map:
             return what.with_points(self._backward(what.points, time))
         return self._backward(as_float(what), time)
 
+    @full_precision
     def deform_image(
         self,
         image: Tensor | ArrayLike,
@@ -114,6 +116,7 @@ class Flow(Map):
         control, momenta = self._run(geodesic_slopes(self.sigma), state, time)
         return replace(self, control=(control + origin).to(self.control), momenta=momenta.to(self.momenta))
 
+    @full_precision
     def jacobian(self, points: Tensor | ArrayLike, time: float = 1.0) -> Tensor:
         """N×D×D derivatives of `deform`, with ∂φ_i/∂x_j at [i, j]. A determinant is a ratio of volumes."""
         points = as_float(points)
@@ -126,7 +129,7 @@ class Flow(Map):
             gradient = moments.unflatten(-1, (dim, dim)) - velocity[..., None] * x[..., None, :]
             return *geodesic(q, p), velocity, gradient @ jacobian * (2 / self.sigma**2)
 
-        identity = torch.eye(dim).to(state[2]).expand(*state[2].shape, dim)
+        identity = torch.eye(dim, dtype=state[2].dtype, device=state[2].device).expand(*state[2].shape, dim)
         return self._run(slopes, [*state, identity], time)[3].to(points.dtype)
 
     def _forward(self, points: Tensor, time: float) -> Tensor:

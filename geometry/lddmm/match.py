@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..matching import storage
 from ..matching.result import UNFINISHED, Registration, Status
+from ..precision import full_precision
 from ..shape import Shape
 from .flow import Flow, Map, Movable
 
@@ -67,6 +68,7 @@ class Match(Registration, Map):
         """The target, or anything else in its space, brought into the source's frame without deforming it."""
         return self.inverse(what, 0.0)
 
+    @full_precision
     def jacobian(self, points: Tensor, time: float = 1.0) -> Tensor:
         """N×D×D derivatives of `deform`."""
         jacobian = self.flow.jacobian(points, time)

@@ -16,6 +16,7 @@ from ..matching.data import Marks
 from ..matching.misfit import misfit
 from ..matching.result import TOLERANCE, Status
 from ..matching.settings import Align, allowed_pose, check_settings
+from ..precision import full_precision
 from ..shape import Shape, as_float
 from .checks import least_jacobian, turns_cells_over
 from .match import Match
@@ -70,6 +71,7 @@ class Registrar:
             default `sigma` widens to suit them.
     """
 
+    @full_precision
     @torch.inference_mode(False)
     def __init__(
         self,
@@ -120,6 +122,7 @@ class Registrar:
     def _wide_solver(self) -> Solver:
         return self._solver_at(2)
 
+    @full_precision
     @torch.inference_mode(False)
     def _solver_at(self, scale: float) -> Solver:
         sigma, finest = (scale * width / self._marks.radius for width in (self.sigma, self.data_sigma))
@@ -131,6 +134,7 @@ class Registrar:
         _ = self._solver
         return self
 
+    @full_precision
     @torch.inference_mode(False)
     def __call__(
         self, target: Shape | Array, *, landmarks: Array | None = None, momenta: Array | None = None
@@ -163,6 +167,7 @@ class Registrar:
         second = judged(solver.solve(goal, solver.reaching(wide.deform(solver.rest.control)).momenta))
         return min(match, second, key=lambda match: (match.status == "folded", match.error))
 
+    @full_precision
     @torch.inference_mode(False)
     def posed(self, target: Shape, *, landmarks: Array | None = None) -> tuple[Shape, bool]:
         """The target in the source's frame, by the rigid alignment alone, and whether it is mirrored."""

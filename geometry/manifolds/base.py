@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..errors import InputError
+from ..precision import full_precision
 from ..shape import as_float
 from ..statistics import TangentPCA, frechet_mean, tangent_pca
 from .calculus import derivative, root, runge_kutta
@@ -45,7 +46,10 @@ class Manifold:
     def __init_subclass__(cls) -> None:
         for name in _OF_POINTS:
             if not hasattr(getattr(cls, name, None), "__wrapped__") and hasattr(cls, name):
-                setattr(cls, name, _taking_arrays(getattr(cls, name)))
+                setattr(cls, name, _taking_arrays(full_precision(getattr(cls, name))))
+        for name in ("from_free", "to_free", "vector", "coordinates", "acceleration"):
+            if not hasattr(getattr(cls, name), "__wrapped__"):
+                setattr(cls, name, full_precision(getattr(cls, name)))
 
     def project(self, x: Tensor) -> Tensor:
         """The point that stands for x, which is x itself if it is on the manifold."""

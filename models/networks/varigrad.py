@@ -73,7 +73,7 @@ class TemplateReader(nn.Module):
         hidden = self.first(torch.cat([fields, places], 2)).relu()
         for convolution in self.convolutions:
             hidden = hidden + convolution(hidden, self.edges).relu()
-        pooled = torch.tensordot(self.modes, self.final(hidden), ([0], [0])) / len(self.modes)
+        pooled = torch.tensordot(self.modes, self.final(hidden).float(), ([0], [0])) / len(self.modes)
         return pooled.transpose(0, 1).flatten(1).unflatten(0, view.extra.shape[:2])
 
 

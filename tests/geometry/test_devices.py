@@ -2,19 +2,23 @@
 on the wrong device and a look at one from the host."""
 
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import torch
-from helpers import example, moved
+from devices import SameDraws
+from geometry_cases import GEOMETRY, ITERATIVE, waits, with_gradient
+from helpers import circle
 from loss_cases import CASES, batches, derivatives
+from recipe_cases import RECIPES, gradient, started
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
-from shapezoo import models
-from shapezoo.datamodules import ShapeData
 from shapezoo.geometry import InputError, Shape, gauss_sum
 from shapezoo.geometry.kernels import backends, ragged
-from shapezoo.geometry.manifolds import SPD, Kendall, Rotations, Sphere
-from shapezoo.losses import EnergyLoss, VarifoldLoss
+from shapezoo.geometry.lddmm import register
+from shapezoo.losses import VarifoldLoss
 
 ELSEWHERE = torch.device("meta")  # a CPU build of torch cannot run autograd for "cuda", even on fake tensors
 REAL_BACKEND = backends._backend
@@ -66,30 +70,66 @@ def test_two_devices_are_refused(fake):
             gauss_sum(*[away.points] * 3, 1.0, backend="numba")
 
 
-@pytest.mark.parametrize("architecture", ["SVarM", "VariGrad", "VarifoldPairs", "VariGradAutoencoder"])
-def test_a_training_step_stays_on_its_device(fake, monkeypatch, architecture):
-    shapes = [moved(example("surface", k % 3)) for k in range(9)]
-    data, module = ShapeData.from_shapes(shapes, [k % 3 for k in range(9)]), getattr(models, architecture)()
+class NoTrips(TorchDispatchMode):
+    """Refuses the other things that make the host wait for a card: copies to it, and LAPACK's checks."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        name, kwargs = function.__name__.partition(".")[0], kwargs or {}
+        assert name not in ("_linalg_check_errors", "_linalg_eigh", "_linalg_svd", "linalg_matrix_exp")
+        if name == "_to_copy" and args[0].is_cpu and kwargs.get("device") == ELSEWHERE:
+            assert kwargs.get("non_blocking")
+        return function(*args, **kwargs)
+
+
+def elsewhere(fake, monkeypatch, name, call, tensors):
+    """The devices of a call's results, on fake tensors."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it does not know this device
+    tensors = tree_map_only(torch.Tensor, lambda tensor: fake.mode.from_tensor(tensor.to(ELSEWHERE)), tensors)
+    with fake.mode, nullcontext() if waits(name) else NoTrips():
+        return {result.device for result in call(*tensors)}
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_training_step_takes_half_precision_and_stays_on_its_device(fake, monkeypatch, tmp_path, recipe):
     with monkeypatch.context() as patch:
         patch.setattr(backends, "_backend", REAL_BACKEND)
-        module.build(data)
-    (atoms, targets, _), network = next(iter(data.train_dataloader())), module.model.network
-    view, targets = network.view(atoms).to(ELSEWHERE), targets.to(ELSEWHERE)
-    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it does not know this device
-    network.to(ELSEWHERE)
-    with fake.mode:
-        view, targets = type(view)(*map(fake.mode.from_tensor, view)), fake.mode.from_tensor(targets)
-        module.model.task.losses(network, network(view), view, targets).mean().backward()
-    assert {parameter.grad.device for parameter in network.parameters()} == {ELSEWHERE}
+        module, batch = started(recipe, tmp_path)
+        with SameDraws():
+            loss, exact = gradient(module, batch)
+        with SameDraws(), torch.autocast("cpu", torch.bfloat16):
+            rough_loss, rough = gradient(module, batch)
+    assert rough_loss.dtype == loss.dtype
+    assert (rough - exact).norm() <= (
+        0 if module.network.family in ("maps", "fields") else 0.1
+    ) * exact.norm()
+
+    derived = vars(module.model.network).get("_derived")  # once, on the CPU
+    module.zero_grad()
+    module.to(ELSEWHERE).on_train_start()
+    if derived:
+        module.model.network._derived = (
+            None,
+            *tree_map_only(torch.Tensor, lambda t: t.to(ELSEWHERE), derived[1:]),
+        )
+    assert elsewhere(fake, monkeypatch, recipe, partial(gradient, module), [batch]) == {ELSEWHERE}
 
 
-@pytest.mark.parametrize("target", [Sphere(2), Rotations(3), SPD(2), Kendall(5, 3)], ids=repr)
-def test_energies_and_distances_stay_on_their_device(target, monkeypatch):
-    monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: nullcontext())
-    layer, x = torch.nn.Linear(3, target.free, device=ELSEWHERE), torch.ones(4, 3, device=ELSEWHERE)
+@pytest.mark.parametrize("name", GEOMETRY)
+def test_geometry_ignores_autocast_and_stays_on_its_device(fake, monkeypatch, name):
+    function, tensors = GEOMETRY[name]()
+    with monkeypatch.context() as patch:
+        patch.setattr(backends, "_backend", REAL_BACKEND)
+        exact = with_gradient(function, *tensors)
+        with torch.autocast("cpu", torch.bfloat16):
+            assert all(map(torch.equal, with_gradient(function, *tensors), exact))
+    if name not in ITERATIVE:
+        assert elsewhere(fake, monkeypatch, name, partial(with_gradient, function), tensors) == {ELSEWHERE}
 
-    def f(x):
-        return target.from_free(layer(x))
 
-    loss = EnergyLoss(Sphere(2), target)(f, x) + target.squared_distance(f(x), f(-x)).mean()
-    assert torch.autograd.grad(loss, layer.weight)[0].device == ELSEWHERE
+def test_registration_ignores_autocast():
+    shapes = [circle(30, lobes=lobes).to(torch.float32) for lobes in (2, 3)]
+    with torch.autocast("cpu", torch.bfloat16):
+        match = register(*shapes, iterations=3)
+        found = match.warped.points, match.jacobian(shapes[0].points)
+    exact = register(*shapes, iterations=3)
+    assert all(map(torch.equal, found, (exact.warped.points, exact.jacobian(shapes[0].points))))

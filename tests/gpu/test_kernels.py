@@ -1,9 +1,12 @@
 import pytest
 import torch
+from devices import cuda_only
 from kernel_checks import Contract, check_a_million_columns, check_reduce, finish, in_new_process
 
 from shapezoo.geometry import gauss_sum
 from shapezoo.geometry.kernels.backends import choose
+
+pytestmark = cuda_only  # tests/geometry holds the same checks on the CPU
 
 
 @pytest.mark.parametrize("backend", ["triton", "keops", "dense"])

@@ -102,6 +102,16 @@ def test_one_writer_one_wandb_run_and_each_shape_once(curves, shapezoo, tmp_path
     assert "finished already" in succeed(words)[0]
 
 
+def test_srv_net_trains_and_counts_each_curve_once(shapezoo, tmp_path):
+    """Its batch is a pool of pairs, so there is no single batch to compare its gradient with."""
+    root = write_folder(tmp_path / "data", count=30)
+    words = ["fit", "--config=srv-net", f"--data.root={root}", "--data.pairs=30", "--data.batch_size=4", *CPU]
+    words += ["--model.width=8", "--model.layers=1", "--trainer.max_epochs=2", f"--out={tmp_path}/run"]
+    succeed(words, before=skip_figures)
+    rmse = read_table(tmp_path / "run" / "metrics.csv").numbers("test/rmse")[-1]
+    assert f"test/rmse: {rmse:.6g}"[:-2] in shapezoo("test", tmp_path / "run")
+
+
 def test_folds_follow_each_other(tmp_path):
     root = write_folder(tmp_path / "data", count=18, classes=("oak", "ash"))
     words = ["fit", "--config=svarm", f"--data.root={root}", "--folds=2", "--trainer.max_epochs=1", *CPU]

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import pickle
 import re
 import shutil
 import signal
@@ -38,6 +39,8 @@ def test_streamed_atoms_give_the_same_fit(shapezoo, fit_words, leaves, run, tmp_
     monkeypatch.setattr(sampling, "MOST_BYTES", 0)
     atoms = ShapeData(leaves).cohort.atoms
     assert atoms.points.is_meta and atoms.subset(torch.arange(5)).points.is_meta
+    rows, sent = torch.tensor([7, 2]), pickle.loads(pickle.dumps(atoms))  # as to a worker
+    assert all(map(torch.equal, sent.select(rows), atoms.select(rows)))
     shapezoo(*fit_words, *QUICK, "--out", tmp_path)
     torch.testing.assert_close(
         *(load_file(out / "model.safetensors") for out in (run, tmp_path)), rtol=0, atol=0

@@ -17,7 +17,8 @@ def test_the_table(shapezoo, run, leaves, tmp_path):
     shapezoo("predict", run, *paths, "--embeddings", "--out", tmp_path / "p.csv")
     table, model = read_table(tmp_path / "p.csv"), load_pretrained(run)
     assert table.text("file") == list(map(str, paths))
-    assert table.text("prediction") == ["'=1+1", "<b>$\\x$", "007"]
+    assert table.text("prediction") == ["=1+1", "<b>$\\x$", "007"]
+    assert ",'=1+1," in (tmp_path / "p.csv").read_text()
     np.testing.assert_allclose(table.numbers("probability_007"), model.probabilities(paths)[:, 0], atol=1e-6)
     np.testing.assert_allclose(table.numbers("embedding_5"), model.embed(paths)[:, 5], atol=1e-6)
     assert shapezoo("predict", run, paths[2]).splitlines()[1].startswith(f"{paths[2]},007,")
