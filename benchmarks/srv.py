@@ -90,8 +90,8 @@ def peer(a, b):
     return reported, attained([a.T, b.T], [even, even], np.c_[even, gamma])
 
 
-def ours(a, b):
-    found = srv_align(a, b)
+def ours(a, b, **settings):
+    found = srv_align(a, b, **settings)
     b, warp = b @ found.rotation.numpy(), found.warp.numpy()
     assert not found.reversed
     assert abs(angle(found.source.numpy(), found.aligned.numpy()) - found.distance) < 1e-6
@@ -113,10 +113,12 @@ def accuracy():
         both = np.load(stored)
         said, real = both.min(1).T
         distance, given = np.array([ours(a, b) for a, b in pairs]).T
+        fine = np.array([ours(a, b, resolution=480)[1] for a, b in pairs])
         best = thorough(pairs.reshape(-1, 100, 2), np.arange(2 * count).reshape(-1, 2), 3, resolution=990)
         print(f"{name}, {count} pairs: the share within 1%, and the least, median and greatest ratio")
         for title, ratios in {
             "our alignment / fdasrsf's, both on the given polygons": given / real,
+            "the same, with resolution=480": fine / real,
             "our distance / fdasrsf's alignment on the given polygons": distance / real,
             "our distance / the number that fdasrsf reports": distance / said,
             "a thorough search at 990 edges / that number": best / said,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from ...precision import full_precision
 from ._search import solve
 from ._warps import edges_at
 from .curves import Curve, is_flat
@@ -51,6 +52,7 @@ class Alignment:
         return bool(self.rotation.det() < 0)
 
     @property
+    @full_precision
     def aligned(self) -> Tensor:
         """`target`, turned, and with the centre and length of `source`."""
         turned = (self.target - middle_of(self.target)) @ self.rotation
