@@ -15,7 +15,7 @@ from ..match import ElasticMatch, ElasticSpace
 from ._warps import pull
 from .alignment import Correspondence, along, correspond
 from .curves import Curve, Polyline, is_flat, trace
-from .sampling import Polygon, as_polygon
+from .sampling import Polygon, arc_lengths, as_polygon
 from .settings import Settings, alike
 from .velocities import geodesic, integrated, length_of, middle_of, on_sphere, tangent, velocity_of
 
@@ -26,7 +26,8 @@ _FAR, _FAR_CLOSER = 0.2, 0.5  # a distance that asks for a cause, and the share 
 class SRV(ElasticSpace):
     """A point is a polygon of `resolution` edges, and a tangent vector changes their square-root velocity.
 
-    Any other curve is taken as its `anchor`. The arguments are those of `Settings`.
+    Any other curve is taken as its `anchor`, on which its vertices ride in `match` and `carry`. The arguments
+    are those of `Settings`.
     """
 
     NAME, SECONDS = "srv", 0.01
@@ -41,7 +42,7 @@ class SRV(ElasticSpace):
     def anchor(self, shape: Curve) -> Shape:
         """In the curve's own frame. An outline runs anticlockwise, and any other curve as it was drawn."""
         polygon = self._settings.polygon(trace(shape, self._settings.closed))
-        way = -1 if polygon.places[-1] < polygon.places[0] and not polygon.oriented else 1
+        way = _anchored_way(polygon)
         points = torch.from_numpy(polygon.centre + polygon.length * polygon.points[::way])
         given = shape if isinstance(shape, Shape) else Shape(shape)
         return _shape(points.to(given.points), polygon.closed)
@@ -54,6 +55,13 @@ class SRV(ElasticSpace):
         x, points, closed = self._point(x)
         end = integrated(on_sphere("exp", velocity_of(points), self._vector(x, v)), points, closed)
         return x.with_points(end[: len(x.points)].to(x.points))
+
+    def carry(self, x: Shape, v: Tensor) -> Shape:
+        """`exp` on the curve's own vertices. That gives an anchor, since a mean needs samples that stay."""
+        point, start, closed = self._point(x)
+        x, steps = self._riders(x, point)
+        moves = along((self._point(self.exp(point, v))[1] - start).numpy(), steps, closed)
+        return x.with_points(x.points + torch.from_numpy(moves).to(x.points))
 
     def transport(self, x: Shape, v: Tensor, w: Tensor) -> Tensor:
         x, points, closed = self._point(x)
@@ -74,7 +82,7 @@ class SRV(ElasticSpace):
 
     def match(self, x: Shape, target: Shape, start: Tensor | None = None) -> ElasticMatch:
         """The search is global, and needs no `start`. The path ends with each vertex on the target."""
-        x, points, closed = self._point(x)
+        point, points, closed = self._point(x)
         own = self._own(points, closed)
         other = self._other(own, target)
         found = correspond(own, other, self._settings)
@@ -85,8 +93,15 @@ class SRV(ElasticSpace):
         )
         if not (scale := float(length_of(end) / length_of(points))):
             raise InputError("the curves have nothing in common: no part of one runs as a part of the other")
-        path = geodesic(points, end @ rotation.T, _STEPS, closed)[:, : len(x.points)]
         shift = (middle_of(end) - scale * middle_of(points) @ rotation)[0]
+        x, steps = self._riders(x, point)
+        frames = geodesic(points, end @ rotation.T, _STEPS, closed).numpy()
+        path = torch.from_numpy(np.stack([along(frame, steps, closed) for frame in frames]))
+        # A vertex between two samples lies a little off the polygon, at either end of the path.
+        places = np.interp(steps, np.arange(len(points)), found.on_second(found.warp)[:: _way(own)])
+        last = torch.from_numpy(other.centre + other.length * along(other.points, places, closed))
+        offsets = x.points.detach().cpu() - path[0], (last - shift) @ rotation.T / scale - path[-1]
+        path += torch.lerp(*offsets, torch.linspace(0, 1, _STEPS, dtype=path.dtype)[:, None, None])
         velocity = tangent(velocity_of(points), _log(own, found), closed)
         probes = other.points[:: len(met) // _PROBES + 1]
         gaps = distances_to(_shape(torch.from_numpy(met.copy()), closed), probes)
@@ -120,6 +135,20 @@ class SRV(ElasticSpace):
                 return x, points[order], closed
         return self._point(self.anchor(x))
 
+    def _riders(self, x: Curve, point: Shape) -> tuple[Shape, np.ndarray]:
+        """The shape whose numbering a result keeps, and its vertices' places on the point, in edges."""
+        from scipy.spatial import KDTree
+
+        if x is point or not isinstance(x, Shape) or x.kind != "curve":
+            return point, np.arange(float(len(point.points)))
+        line = trace(x, self._settings.closed)
+        polygon, arcs = self._settings.polygon(line), arc_lengths(line.points)
+        shares = arcs[KDTree(line.points).query(x.points.detach().cpu().double().numpy())[1]] / arcs[-1]
+        places = polygon.places[:: _anchored_way(polygon)]
+        sign = np.sign(places[-1] - places[0])
+        shares, places = sign * (shares - places[0]), sign * (places - places[0])
+        return x, np.interp(shares % 1 if line.closed else shares, places, np.arange(len(places)))
+
     def _vector(self, x: Shape, v: Tensor) -> Tensor:
         if v.shape[-2:] != (size := (self._settings.resolution, x.dim)):
             raise InputError(f"a tangent vector has a row for each edge: {size}, not {tuple(v.shape)}")
@@ -140,6 +169,10 @@ class SRV(ElasticSpace):
 def _shape(points: Tensor, closed: bool) -> Shape:
     """From n + 1 vertices. Beyond 3D a shape has no cells, and a closed one repeats its first point."""
     return Shape(points) if points.shape[1] > 3 else Shape.polyline(points[: len(points) - closed], closed)
+
+
+def _anchored_way(polygon: Polygon) -> int:
+    return -1 if polygon.places[-1] < polygon.places[0] and not polygon.oriented else 1
 
 
 def _way(own: Polygon) -> int:

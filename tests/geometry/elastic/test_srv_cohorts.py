@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import circle, moved, rotation
+from helpers import circle, moved, renumbered, rotation
 
 from shapezoo.geometry import InputError, Shape, write_shape
 from shapezoo.geometry.collection import Collection
@@ -87,10 +87,23 @@ def test_a_match_lies_on_its_target(closed, dim, backwards, tmp_path):
     assert distances_to(target, match.warped.points.numpy()).max() < 30 * 0.005
     assert match.error < 0.001
     assert match.velocity.dtype == torch.float32
-    assert (space.exp(match.source, match.velocity).points - match.path[-1]).abs().max() < 0.02
+    assert (space.carry(match.source, match.velocity).points - match.path[-1]).abs().max() < 0.02
     match.save(tmp_path / "match.safetensors")
     loaded = ElasticMatch.load(tmp_path / "match.safetensors")
     assert torch.equal(loaded.moved(1.5).points, match.moved(1.5).points)
+
+
+@pytest.mark.parametrize("closed", [True, False])
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_curve_keeps_its_own_numbering(closed, way):
+    space, target = SRV(), moved(blob(0.25, closed))
+    source = renumbered(Shape.polyline(blob(0.1, closed).points.numpy()[::way], closed))
+    match = space.match(source, target)
+    assert match.source is source
+    assert torch.allclose(match.path[0], source.points)
+    assert srv_distance(match.warped, target) < 0.3 * match.distance
+    assert torch.allclose(space.carry(source, 0 * match.velocity).points, source.points)
+    assert (space.carry(source, match.velocity).points - match.path[-1]).abs().max() < 0.02
 
 
 def test_a_mirror_image_is_pointed_out():
