@@ -82,11 +82,11 @@ def geomstats_solvers(source, weights, nodes):
     )
     same.equip_with_metric(Ours)
     default = own.metric.log_solver.optimizer
-    patient = ScipyMinimize("L-BFGS-B", autodiff_jac=True, options={"ftol": 1e-12, "maxiter": 400})
+    patient = ScipyMinimize("L-BFGS-B", autodiff_jac=True, options={"ftol": 1e-12, "maxiter": 100})
     return {
         "ElasticMetric": PathStraightening(own, n_nodes=nodes, optimizer=default),
         "its solver on our metric": PathStraightening(same, n_nodes=nodes, optimizer=default),
-        "the same, 400 iterations": PathStraightening(same, n_nodes=nodes, optimizer=patient, symmetric=True),
+        "the same, 100 iterations": PathStraightening(same, n_nodes=nodes, optimizer=patient, symmetric=True),
     }
 
 
