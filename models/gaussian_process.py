@@ -1,6 +1,7 @@
-"""Regression from the codes of a case by a Gaussian process. It is a baseline, and it tests for linearity."""
+"""Regression from the codes of a case by a Gaussian process. It also tests for linearity."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal, get_args
 
 import torch
@@ -21,6 +22,7 @@ class GaussianProcess:
         inputs: B×A codes of the input fields.
         values: B×K, to be predicted.
         thorough: Tune it fully, as a baseline deserves. A rough tuning is enough to compare kernels.
+        logs: Those of an earlier tuning, in place of a new one.
 
     Attributes:
         error: That error, in the units of the values.
@@ -33,6 +35,7 @@ class GaussianProcess:
         values: Tensor,
         response: Response = "nonlinear",
         thorough: bool = False,
+        logs: Tensor | None = None,
     ) -> None:
         self.response, self.values = response, values[:_MOST_KEPT].double()
         self.codes = [code[:_MOST_KEPT].double() for code in (*groups, inputs)]
@@ -40,11 +43,17 @@ class GaussianProcess:
             code.var(0, correction=0).sum().sqrt().clamp(min=1e-9) if code.numel() else 1
             for code in self.codes
         ]
+        if logs is None:
+            self._tune(thorough)
+        else:
+            self.logs = logs
+
+    def _tune(self, thorough: bool) -> None:
         few = slice(None, None, 1 + (len(self.values) - 1) // _MOST_TUNED)
         tuned = [code[few] for code in self.codes]
         pairs, wanted = self._pairs(tuned, tuned), self.values[few]
         self.logs = torch.tensor(
-            [-4.0] * len(groups) + [-2, -1, 0, -10], dtype=torch.float64, requires_grad=True
+            [-4.0] * (len(self.codes) - 1) + [-2, -1, 0, -10], dtype=torch.float64, requires_grad=True
         )
         optimizer = torch.optim.LBFGS(
             [self.logs],
@@ -66,9 +75,13 @@ class GaussianProcess:
             optimizer.step(closure)
         self.logs, self.error = self.logs.detach(), min(errors)
 
+    @cached_property
+    def _weights(self) -> Tensor:
+        return self._inverse(self._pairs(self.codes, self.codes)) @ self.values
+
     def __call__(self, groups: Sequence[Tensor], inputs: Tensor) -> Tensor:
-        weights = self._inverse(self._pairs(self.codes, self.codes)) @ self.values
-        return self._kernel(self._pairs([code.double() for code in (*groups, inputs)], self.codes)) @ weights
+        pairs = self._pairs([code.double() for code in (*groups, inputs)], self.codes)
+        return self._kernel(pairs) @ self._weights
 
     def _pairs(self, a: list[Tensor], b: list[Tensor]) -> Tensor:
         """The squared distances in each code, and then the inputs' products."""
@@ -89,7 +102,7 @@ class GaussianProcess:
     def _inverse(self, pairs: Tensor) -> Tensor:
         kernel = self._kernel(pairs)
         noise = (self.logs[-1].clamp(max=8).exp() + 1e-10) * kernel.diagonal().mean()
-        return torch.cholesky_inverse(torch.linalg.cholesky(kernel + noise * torch.eye(len(kernel))))
+        return torch.cholesky_inverse(torch.linalg.cholesky(kernel + noise.expand(len(kernel)).diag()))
 
 
 def _matern(squares: Tensor) -> Tensor:

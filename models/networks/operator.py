@@ -5,6 +5,8 @@
 A gated network maps the codes of the shape and of the inputs a to the c. Then one learned step is repeated:
 a few times for a steady field, and once for each frame of a time series, which starts from its initial field.
 Every part is exactly linear in the inputs, unless the data shows that the response is not.
+
+With few cases a Gaussian process often does better, so the answer is a blend of the two.
 """
 
 from collections.abc import Callable
@@ -20,9 +22,11 @@ from ...geometry.pullback.sites import find_sites, site_means
 from ...geometry.simplices import stiffness, volumes
 from .codes import principal
 from .fields import Codes, FieldNetwork
+from .kriging import Kriging
 from .stepper import Local, Stepper, Tables, zeros
 
 _ITERATIONS = 4  # of the step, for a steady field
+_FEW = 300  # training cases, up to which a Gaussian process is blended in
 
 
 class Gates(nn.Module):
@@ -50,6 +54,7 @@ class OperatorNetwork(FieldNetwork):
         mixing: K×K, from the modes' coefficients to orthonormal ones. `unmixing` is its inverse.
         scales: The size of a step, the typical eigenvalue of the Laplacian, and the share of the error that
             the step's core leaves to the other weights.
+        trust: With few cases, the share of the answer that comes from the Gaussian process.
     """
 
     name = "operator"
@@ -59,6 +64,7 @@ class OperatorNetwork(FieldNetwork):
     unmixing: Tensor
     scales: Tensor
     sites: Tensor
+    trust: Tensor
 
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)
@@ -99,6 +105,12 @@ class OperatorNetwork(FieldNetwork):
         self.found.update(
             modes=len(modes), frames=frames, channels=channels, inputs=train.inputs.shape[2], stepped=True
         )
+        self.found["blended"] = len(rows) <= _FEW
+
+    def calibrate(self, reference: Reference, train: Pulled, *args: Any) -> None:
+        super().calibrate(reference, train, *args)
+        if self.found["blended"]:
+            self.kriging.fit(self.codes(train), self.weighted(train).flatten(1))
 
     def grow(self) -> None:
         found, (shape, inputs, parameters) = self.found, self.found["codes"]
@@ -119,6 +131,35 @@ class OperatorNetwork(FieldNetwork):
             self.pace = zeros(frames if frames > 1 else _ITERATIONS, 3)
         if frames > 1:
             self.start = zeros((found["inputs"] + 1) * channels)
+        if found.get("blended"):
+            self.kriging = Kriging(found["response"])
+            self.register_buffer("trust", torch.zeros(()))
+
+    def _both(self, pulled: Pulled) -> tuple[Tensor, Tensor]:
+        """B×N×T×C standard scores, from the network and from the Gaussian process."""
+        own = self(self.features(pulled))
+        other = self.kriging(self.codes(pulled)).view(own.transpose(1, 2).shape)
+        return own, (other / self.weights.sqrt()[:, None]).transpose(1, 2)
+
+    @torch.no_grad()
+    def weigh(self, held_out: Pulled) -> None:
+        """Set the blend that has the least squared relative error on cases that neither part has seen.
+
+        The network gets a share only for a gain beyond what chance gives on so many cases.
+        """
+        own, other = self._both(held_out)
+        roots = self.weights.sqrt()[:, None, None] / self.norms(held_out)[:, None, None, None]
+        step, miss = (
+            (roots * (end - own)).flatten().double() for end in (other, self.target_scores(held_out.targets))
+        )
+        trust = (step @ miss / (step @ step + 1e-60)).clamp(0, 1)
+        clear = (miss - trust * step).norm() < (1 - 0.5 / len(own) ** 0.5) * (miss - step).norm()
+        self.trust = torch.where(clear, trust, 1).float()
+
+    def solve(self, pulled: Pulled) -> Tensor:
+        if not self.found.get("blended"):
+            return super().solve(pulled)
+        return self.target_scores.undone(torch.lerp(*self._both(pulled), self.trust))
 
     def core(self) -> list[nn.Parameter]:
         """The step's few physical weights."""
@@ -243,7 +284,9 @@ class OperatorNetwork(FieldNetwork):
                 state, last = state + change + momentum * (state - last), state
             return state[:, None]
         spans = np.diff(self.intake.times, prepend=0)
-        spans = torch.from_numpy(spans.clip(0, spans[1:].max()) / spans[1:].mean()).to(drive)
+        spans = torch.from_numpy(spans.clip(0, spans[1:].max()) / spans[1:].mean()).to(
+            drive, non_blocking=True
+        )
         states = [self.start @ rest[4]] * 2
         for length, momentum, push in zip(
             spans + 0.1 * self.pace[:, 0], 0.3 * self.pace[:, 1], drive.unbind(1), strict=True

@@ -131,3 +131,8 @@ def test_a_series_is_stepped_and_linearity_is_found(response, rate, shapezoo, tm
     assert model.network.intake.times == [0.1, 0.2, 0.3]
     model.network(model.network.features(model.network.probe())).sum().backward()
     assert all(torch.isfinite(weight.grad).all() for weight in model.parameters())
+
+
+def test_with_few_cases_it_keeps_up_with_the_gaussian_process(trained):
+    found = scores(trained)
+    assert found["operator"] < 1.1 * found["PCA and Gaussian process"]
