@@ -15,16 +15,15 @@ def run(command: str, argv: list[str]) -> None:
     add("sheet", type=Path, help="a table, saved as CSV")
     add("--out", type=Path, required=True, help="the folder to write")
     add("--id", nargs="+", default=[], metavar="COLUMN", help="tells the shapes apart (default: found)")
-    add("--group", metavar="COLUMN", help="marks shapes that are not independent, such as a plant's leaves")
     add("--shapes", choices=["rows", "columns"], help="where they lie among x1, y1, … (default: found)")
     _split(command, parser.parse_args(argv))
 
 
 def _split(command: str, options: argparse.Namespace) -> None:
-    from ..geometry import InputError, Shape
-    from ..geometry.cases import with_progress
+    from ..geometry import Shape
     from ..geometry.files.grid import fold
     from ..geometry.measurements.stacked import read_stack
+    from ..geometry.progress import with_progress
     from .results import ResultFolder
 
     stack = read_stack(options.sheet, options.id, options.shapes)
@@ -35,13 +34,6 @@ def _split(command: str, options: argparse.Namespace) -> None:
         if column.is_numeric() and "," in "".join(cells):  # 1,234 is clear only in the sheet that it is from
             cells = [f"{value:.15g}".replace("nan", "") for value in column.numbers()]
         columns["original file" if fold(column.name) == "file" else column.name] = cells
-    if options.group:
-        groups = [cells for name, cells in columns.items() if fold(name) == fold(options.group)]
-        if not groups:
-            raise InputError(f"{options.sheet}: no column {options.group!r} has one value for each shape")
-        if fold(options.group) != "group":  # one of that name may well be a treatment
-            columns = {"original group" if fold(n) == "group" else n: cells for n, cells in columns.items()}
-            columns["group"] = groups[0]
     labelled = len(columns) > 1
     with ResultFolder(command, options, files + ["labels.csv"] * labelled, [options.sheet]) as folder:
         for name, points in with_progress(list(zip(files, stack.points, strict=True)), "Writing"):

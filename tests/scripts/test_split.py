@@ -69,8 +69,8 @@ def test_each_layout_gives_the_same_leaves(shapezoo, tmp_path, name, european):
 def test_the_folder_is_one_to_train_on(shapezoo, tmp_path):
     names = ["labels", "../a", "A", "a", ".b", "=1"]
     rows = long(["file", "label", "plant", "x", "y"], lambda k, n, x, y: [names[k], k % 2, k // 2, x, y])
-    shapezoo("split", save(tmp_path / "a.csv", rows), "--group", "Plant", "--out", tmp_path / "leaves")
-    cohort = ShapeData(tmp_path / "leaves").cohort
+    shapezoo("split", save(tmp_path / "a.csv", rows), "--out", tmp_path / "leaves")
+    cohort = ShapeData(tmp_path / "leaves", group="plant").cohort
     assert len(cohort.names) == 6 and list(cohort.groups) == list("001122")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "leaves"]
 
