@@ -121,7 +121,7 @@ def scan(path):
 
 
 def fibres(path):
-    x, y, z = 0.272 * (ways := sphere(40).points.numpy().T)
+    x, y, z = 0.272 * (ways := sphere(300).points[135:165].numpy().T)
     table(x=x, y=y, z=z, vx=ways[1], vy=ways[2], vz=ways[0])(path)
 
 

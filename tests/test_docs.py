@@ -28,7 +28,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [
     path.relative_to(ROOT).as_posix() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
 ]
-PLACEHOLDERS = {"NAME": "eells.dipole", "RUN": "runs/leaves", "COMMAND": "fit"}
+PLACEHOLDERS = {"NAME": "varigrad.digits", "RUN": "runs/leaves", "COMMAND": "fit"}
 CUT_SHORT = {
     "fit": "--trainer.max_steps=4 --trainer.accelerator=cpu --wandb.mode=disabled",
     "atlas": "--rounds=1",
@@ -52,7 +52,7 @@ OTHER_PROGRAMS = {
 
 def is_too_big(words):
     """Whether a fit needs a download, a GPU, the network or more processes. Then it is only parsed."""
-    needs = r"--data\.name|--config[ =](?!eells)[\w-]+\.(?!yaml)|devices|num_nodes|cuda|gpu|precision|online"
+    needs = r"--data\.name|--config[ =][\w-]+\.(?!yaml)|devices|num_nodes|cuda|gpu|precision|online"
     return words[0] == "fit" and re.search(needs, " ".join(words))
 
 
@@ -60,7 +60,9 @@ def steps(page):
     """Each block with its language, and each command within a sentence or a table."""
     text = (ROOT / page).read_text("utf-8")
     for language, block, inline in re.findall(r"```([^\n]*)\n(.*?)```|`([^`]+)`", text, re.DOTALL):
-        if block:
+        if " title=" in language:  # a file to add to the package, which test_extending.py does
+            assert page == "docs/extending.md"
+        elif block:
             yield language or "sh", textwrap.dedent(block)
         elif re.match(rf"(shapezoo|{'|'.join([*OTHER_PROGRAMS, *LAUNCHERS])})\s+[^\s=]", inline):
             yield "inline", " ".join(inline.split())
@@ -129,11 +131,7 @@ class Sandbox:
         variables |= {} if self.bare else VARIABLES
         with chdir(folder):
             for language, text in steps(page):
-                language, _, module = language.partition(" title=")
-                if language == "python" and module:  # a file to add to the package, which imports relatively
-                    package = ".".join(["shapezoo", *Path(module.strip('"')).parts[:-1]])
-                    exec(text, {"__name__": f"{package}.new", "__package__": package})
-                elif language == "python":
+                if language == "python":
                     self.snippet(text, variables)
                 elif language == "yaml":
                     assert isinstance(yaml.safe_load(text), dict)
@@ -153,7 +151,7 @@ def sandbox(tmp_path_factory):
 
 def check_outlines(folder):
     assert len(read_table(folder / "predictions.csv")) == 6
-    assert len(set(read_table(folder / "leaves/labels.csv").text("group"))) == 30
+    assert len(set(read_table(folder / "runs/leaves/split.csv").text("group"))) == 30
 
 
 def check_atlas(folder):
@@ -164,6 +162,7 @@ def check_atlas(folder):
 
 def check_surrogate(folder):
     assert len(list(folder.glob("solved/*.vtu"))) == 3
+    assert read_table(folder / "runs/fins/test.csv").numbers("relative_error").mean() < 0.05
 
 
 CLAIMS = {"outlines": check_outlines, "atlas": check_atlas, "surrogate": check_surrogate}
