@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter
 from ..datamodules.problems import PROBLEMS
 from ..datamodules.silhouettes import families
 from ..geometry import Shape, outline_from_image, surface_from_mask
-from ..geometry.cases import with_progress
+from ..geometry.progress import with_progress
 from ..geometry.simplices import arrays
 from ..models import list_pretrained, load_pretrained
 from ..models.catalogue import about
@@ -153,16 +153,14 @@ def _reaction(models: Models) -> Figure:
 
 
 def _outlines(models: Models) -> Figure:
-    """The first of 200 made-up silhouettes, and its nearest by the network (in brackets, the solver)."""
+    """The first of 200 made-up silhouettes, and the five that the network finds nearest to it."""
     drawn = chain.from_iterable(families(np.random.default_rng(_SEED)))
     query, *others = (Shape.polyline(points, closed=True) for points in islice(drawn, 200))
     titles, shapes = [], []
     for model in models.values():
         distances, nearest = model.distances(query, others)[0].topk(5, largest=False)
         near = [others[k] for k in nearest]
-        exact = model.neighbours(query, 5, near)
-        solved = exact.distances[0, exact.indices[0].argsort()]
-        titles += ["the query", *(f"{a:.2f} ({b:.2f})" for a, b in zip(distances, solved, strict=True))]
+        titles += ["the query", *(f"{distance:.2f} rad away" for distance in distances)]
         shapes += [query, *near]
     figure, panels = grid(titles)
     for axes, shape in zip(panels, shapes, strict=True):
