@@ -15,7 +15,8 @@ from .drawing import short
 def side_by_side(outcome: Any, field: Field) -> Figure:
     """The best, the median and the worst case. A vector shows its length, and a series its last time."""
     pairs = list(zip(outcome.predictions, outcome.truths, strict=True))
-    errors = [relative_error(p[field.name], t.values[field.name], t.weights[field.name]) for p, t in pairs]
+    name, offset = field.name, outcome.model.task.offsets.get(field.name, 0.0)
+    errors = [relative_error(p[name], t.values[name], t.weights[name], offset) for p, t in pairs]
     order = np.argsort(errors)
     figure = Figure(figsize=(9, 7.6), layout="constrained")
     chosen = zip(
