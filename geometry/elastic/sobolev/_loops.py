@@ -2,14 +2,14 @@
 
 import math
 
-import numba
 import numpy as np
 
 from ..._atom_loops import _add, _dot, _mix, _row, _scaled
+from ...compiled import compiled
 from .metric import SLACK, Weights
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def squared_norm(
     x: np.ndarray,
     v: np.ndarray,

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...cases import with_progress
 from ...matching.data import Marks, Term, squared_norm, varifold_term
 from ...matching.lbfgs import minimise
 from ...matching.resolution import split
+from ...progress import with_progress
 from ...shape import Shape
 from ...simplices import hat_gradients, volumes
 from .paths import Energy, Path, Solution, straightened

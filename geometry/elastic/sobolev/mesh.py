@@ -103,7 +103,7 @@ class Mesh:
         parts = [] if pieces == 1 else [f"{pieces} pieces"]
         if self.cells.shape[1] == 2:
             kind = "a closed curve" if not euler else "an open curve" if euler == pieces else "a curve"
-            counts = {"end": 2 * euler * (pieces > 1)}
+            counts: dict[str, float] = {"end": 2 * euler * (pieces > 1)}
         else:
             edges, _, uses = self.edges
             rims = len(np.unique(components(edges[uses == 1], len(self.rows))[~self.interior]))

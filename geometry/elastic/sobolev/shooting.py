@@ -4,8 +4,8 @@ from itertools import count
 
 import numpy as np
 
-from ...cases import with_progress
 from ...errors import InputError
+from ...progress import with_progress
 from .operator import Metric
 
 _TOLERANCE = 1e-4  # of a step, as a share of the largest entry of each vector
@@ -40,8 +40,8 @@ def shoot(metric: Metric, x: np.ndarray, v: np.ndarray, w: np.ndarray) -> tuple[
     sizes = np.abs(w).max((1, 2), keepdims=True) + 1e-300
 
     def slopes(_: float, state: np.ndarray) -> np.ndarray:
-        moved, *_ = stack = state.reshape(-1, *x.shape)
-        turns = christoffel(metric, x + size * moved, stack[1], stack[1:])
+        stack = state.reshape(-1, *x.shape)
+        turns = christoffel(metric, x + size * stack[0], stack[1], stack[1:])
         return np.concatenate([stack[1:2], -size * turns]).ravel()
 
     start = np.concatenate([[0 * v, v / size], w / sizes])

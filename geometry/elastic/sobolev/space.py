@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...cases import with_progress
 from ...errors import InputError
 from ...matching.data import Marks
 from ...matching.misfit import misfit
 from ...matching.result import TOLERANCE, Status
 from ...matching.settings import Align, allowed_pose, check_settings
 from ...precision import full_precision
+from ...progress import with_progress
 from ...shape import Shape, as_float
 from ..match import ElasticMatch, ElasticSpace
 from .matching import WIDTHS, Fit
@@ -98,7 +98,8 @@ class Sobolev(ElasticSpace):
         if points.is_cpu and not any(part.requires_grad for part in (points, a, b)):
             values = (torch.from_numpy(metric.momenta(points.numpy(), a.numpy())) * b).sum((-2, -1))
         else:
-            values = shares(points, cells, *torch.broadcast_tensors(a, b), metric.weights).sum(-1)
+            a, b = torch.broadcast_tensors(a, b)
+            values = shares(points, cells, a, b, metric.weights).sum(-1)
         return values.expand(torch.broadcast_shapes(u.shape, v.shape)[:-2]).to(v.dtype).contiguous()
 
     def exp(self, x: Shape, v: Tensor) -> Shape:
@@ -180,7 +181,8 @@ class Sobolev(ElasticSpace):
         """
         if not (link := self.match(other, frames[0])).converged:
             raise InputError(f"the shape cannot be registered to the first frame: {link.advice}")
-        unaligned, there = type(self)(**self.settings | {"align": False}), link.moved()
+        unaligned, there = self.fitted(other), link.moved()
+        unaligned.align = False
         # What the link has left of the way to the first frame is no part of the motion.
         rest, *motions = (
             unaligned.log(there, link.aligned(frame)) for frame in with_progress(frames, "Frames")
