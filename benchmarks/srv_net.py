@@ -24,9 +24,13 @@ ROWS = 60  # of each set, that are solved against all its other curves
 
 
 def read(name):
-    """By file name, the points of all that can be read."""
+    """By file name, the points of all that can be read, with the first again at the end."""
     shapes = {path.name: attempt(MODEL.network.intake.read, path) for path in shape_files(folder(name))}
-    return {file: shape.points.numpy() for file, shape in shapes.items() if not isinstance(shape, InputError)}
+    return {
+        file: np.r_[shape.points, shape.points[:1]]
+        for file, shape in shapes.items()
+        if not isinstance(shape, InputError)
+    }
 
 
 def timed(function, *args, **kwargs):

@@ -95,6 +95,7 @@ class CurveData(CaseData):
         test_share: The share of all curves that is held out for testing, unless the data has its own split.
         batch_size: Curves in a step, for each process. All their pairs count.
         seed: Of the split, the pools and their order.
+        group: The column that names each curve's subject or plant, if that is not `group`.
     """
 
     def __init__(
@@ -108,11 +109,12 @@ class CurveData(CaseData):
         test_share: float = 0.2,
         batch_size: int = 32,
         seed: int = 0,
+        group: str | None = None,
     ) -> None:
         super().__init__(val_share, test_share, batch_size, 0, seed)
         if batch_size < _LEAST or pairs < 1:
             raise InputError(f"batch_size must be at least {_LEAST} and pairs at least 1")
-        self.root, self.name, self.kind, self.pairs = root, name, kind, pairs
+        self.root, self.name, self.kind, self.pairs, self.group = root, name, kind, pairs, group
         self.label = [label] if isinstance(label, int) else label
         self._pools: dict[bytes, list[Pool]] = {}  # by their rows, since folds share it
 
@@ -131,6 +133,8 @@ class CurveData(CaseData):
     def cohort(self) -> Curves:
         if (self.root is None) == (self.name is None):
             raise InputError("give either --data.root, a folder of curves, or --data.name, a public set")
+        if self.name is not None and self.group is not None:
+            raise InputError("--data.group is for a folder: a public set has its own groups")
         if self.name == "outlines":
             curves, groups, notes = outlines()
             # Its own split, since a stratified one of so many groups would take a minute.
@@ -141,7 +145,9 @@ class CurveData(CaseData):
             found = load_public(self.name, ["label"], "deform", self.label)
         else:
             root = Path(str(self.root)).expanduser()
-            found = read_folder(root, list_folder(root, ["label"], "deform"), self.kind, self.label)
+            found = read_folder(
+                root, list_folder(root, ["label"], "deform", group=self.group), self.kind, self.label
+            )
         if found.intake.kind != "curve":
             raise InputError(f"srv-net takes closed plane curves, and these are {found.intake.kind}s")
         curves = {name: found.shape(row) for row, name in enumerate(found.names)}

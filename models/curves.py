@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -11,13 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..geometry import InputError, Shape
-from ..geometry.cases import with_progress
+from ..geometry import InputError, Shape, read_shape
 from ..geometry.elastic.loops import SETTINGS, loop, vertices
 from ..geometry.elastic.srv import Polygon
 from ..geometry.elastic.srv.distances import Stack
+from ..geometry.files import is_coordinate_table
 from ..geometry.files.faults import naming
 from ..geometry.kernels.threads import on_threads
+from ..geometry.progress import with_progress
 from .networks.srv import POINTS, Codes, SRVNetwork
 from .tasks import Compare
 from .trained import Trained
@@ -127,7 +128,11 @@ class CurveModel(Trained):
     def polygon(self, source: Input, name: str = "the curve") -> Polygon:
         """A curve as the network and the solver see it."""
         if isinstance(source, str | os.PathLike):
-            name, source = str(source), self.network.intake.read(source)
+            # A table is left as a list of points, so that an open curve is refused, and not closed.
+            read = (
+                partial(read_shape, kind="cloud") if is_coordinate_table(source) else self.network.intake.read
+            )
+            name, source = str(source), read(source)
         with naming(name):
             return source if isinstance(source, Polygon) else loop(source)
 

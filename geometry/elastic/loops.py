@@ -9,15 +9,21 @@ from torch import Tensor
 from ..errors import InputError
 from .srv import Polygon, Settings, trace
 from .srv.curves import Curve, is_flat
+from .srv.sampling import arc_lengths
 
 SETTINGS = Settings(resolution=120)
 
 
 def loop(curve: Curve) -> Polygon:
-    """A bare list of points is taken to be closed."""
-    line = trace(curve, None if getattr(curve, "cells", None) is not None else True)
+    """A bare list of points is closed, unless its ends lie far apart. The solver's guess then decides."""
+    bare = getattr(curve, "cells", None) is None
+    line = trace(curve, bare or None)
+    if bare and (steps := np.diff(arc_lengths(line.points)))[-1] > 2 * steps[:-1].max():
+        line = trace(curve)
     if not (line.closed and is_flat(line.points)):
-        fault = f"in {line.points.shape[1]}D" if line.closed else "open"
+        fault = (
+            f"in {line.points.shape[1]}D" if line.closed else "open (a closed one may repeat its first point)"
+        )
         raise InputError(
             f"srv-net takes closed plane curves, and this one is {fault}. "
             "The exact solver (--metric srv) takes any"

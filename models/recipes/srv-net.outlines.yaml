@@ -1,7 +1,8 @@
 model:
   class_path: shapezoo.models.SRVNet
   init_args:
-    steps: 14000
-    lr: 0.007
+    lr: 0.008
 data:
   name: outlines
+trainer:
+  max_epochs: 8

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from itertools import islice
 from pathlib import Path
 
@@ -80,7 +81,8 @@ def test_invariances_are_built_in(untrained, curves, change):
 
 
 def test_mirror_images_differ_unless_asked(untrained):
-    image = (curve := lumpy("curve", 90).points) * torch.tensor([1, -1])
+    curve = np.array([[0, 0], [2, 0], [2, 1], [1, 1], [1, 5], [0, 5], [0, 0]])  # an L
+    image = curve * [1, -1]
     assert srv_distance(curve, image) > 0.2
     assert untrained.distances(curve, image) > 0.05
     assert untrained.distances(curve, image, mirror=True) == 0
@@ -111,6 +113,7 @@ def test_the_baseline_is_the_distance_without_warping(curves):
     ("curve", "cause"),
     [
         (Shape.polyline(circle(30).points[:20]), "curve 1: .* is open"),
+        (circle(30).points[:20], "is open"),
         (np.random.default_rng(0).random((20, 3)), "in 3D"),
         (np.ones((20, 2)), "zero length"),
         (sphere(30), "surface"),
@@ -193,8 +196,9 @@ def test_fit_test_and_predict(folder, tmp_path, monkeypatch, capsys):
 
     (folder / "copy.csv").write_bytes((folder / "c04.csv").read_bytes())
     (folder / "point.csv").write_text("1,1\n" * 5)
+    write_shape(folder / "arc.csv", Shape.polyline(circle(30).points[:20]))
     assert main(["predict", run, str(folder), "--out", str(table)]) != 0
-    assert "point.csv" in capsys.readouterr().err
+    assert re.search(r"(?s)arc.csv.*is open.*point.csv", capsys.readouterr().err)
     rows = {Path(row["file"]).name: row for row in csv.DictReader(table.read_text().splitlines())}
     assert len(rows) == 31
     assert (Path(rows["copy.csv"]["prediction"]).name, rows["copy.csv"]["distance"]) == ("c04.csv", "0.0")
