@@ -29,14 +29,21 @@ plugins:
             show_source: false
 nav:
   - Which method?: index.md
+  - Tutorials:
+      - tutorials/outlines.md
+      - tutorials/atlas.md
+      - tutorials/surrogate.md
   - Learning:
       - training.md
       - predicting.md
       - models.md
       - lddmm-net.md
+      - srv-net.md
       - operator.md
   - Classical solvers:
       - lddmm.md
+      - srv.md
+      - sobolev.md
       - manifolds.md
       - regress.md
       - spectra.md
@@ -45,6 +52,7 @@ nav:
   - Reference:
       - files.md
       - gpu.md
+      - clusters.md
       - benchmarks.md
       - extending.md
   - API:

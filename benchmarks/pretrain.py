@@ -9,7 +9,8 @@ import sys
 
 from common import ROOT, WORK
 
-from shapezoo.datamodules.public import MANIFEST, OUTLINES
+from shapezoo.datamodules.public import OUTLINES
+from shapezoo.datamodules.sets import MANIFEST
 from shapezoo.models import list_recipes, load_pretrained, save_model
 from shapezoo.models.catalogue import PRETRAINED
 from shapezoo.scripts.families import family

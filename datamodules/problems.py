@@ -10,7 +10,6 @@ import numpy as np
 
 from ..geometry import InputError, Shape, ranks, write_shape
 from ..geometry.cache import cache_folder
-from ..geometry.cases import with_progress
 from ..geometry.files import write_table
 from ..geometry.files.coordinates import read_points
 from ..geometry.files.faults import reading
@@ -22,8 +21,9 @@ from ..geometry.pde import (
     solve_potential_flow,
     solve_reaction_diffusion,
 )
+from ..geometry.progress import with_progress
 from ..geometry.simplices import arrays, hat_gradients, volumes
-from .public import SETS
+from .sets import load_set
 
 _VERSION = 1
 TIMES = [k / 5 for k in range(1, 11)]
@@ -93,7 +93,7 @@ def _reaction(rng: np.random.Generator, source: Path | None) -> Iterator[Draft]:
 
 def _activation(rng: np.random.Generator, source: Path | None) -> Iterator[Draft]:
     """Each ventricle is paced at one of seven places on its inner wall. Times are in milliseconds."""
-    walls = SETS["ventricles"]().shapes
+    walls = load_set("ventricles").shapes
     surfaces, faces = np.stack([wall.points.numpy() for wall in walls]), arrays(walls[0])[1]
     # The two walls are the same grid, so their faces pair their points.
     inner, outer = np.split(faces, 2)

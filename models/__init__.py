@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from .catalogue import list_pretrained, list_recipes
-from .registry import MODULES, resolve
+from .registry import modules, resolve
 
 if TYPE_CHECKING:
     from .architectures import SVarM, VarifoldPairs, VariGrad, VariGradAutoencoder
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .transformer import ShapeEmbedding
     from .zoo import load_pretrained
 
-_HOMES = MODULES | {
+_HOMES = {
     "Model": "model.Model",
     "save_model": "storage.save_model",
     "ShapeEmbedding": "transformer.ShapeEmbedding",
@@ -43,6 +43,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in (homes := modules() | _HOMES):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return resolve(_HOMES[name])
+    return resolve(homes[name])

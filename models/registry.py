@@ -18,7 +18,6 @@ ARCHITECTURES = {
     "dimon": ("networks.dimon.DimonNetwork", "operators.Dimon"),
     "operator": ("networks.operator.OperatorNetwork", "operators.Operator"),
 }
-MODULES = {module.rpartition(".")[2]: module for _, module in ARCHITECTURES.values()}
 
 TASKS = {
     "classify": "tasks.Classify",
@@ -36,6 +35,11 @@ MODELS = {
     "maps": "maps.MapModel",
     "fields": "fields.FieldModel",
 }
+
+
+def modules() -> dict[str, str]:
+    """The Lightning modules' entries, by the name of the class."""
+    return {module.rpartition(".")[2]: module for _, module in ARCHITECTURES.values()}
 
 
 def resolve(entry: str) -> Any:

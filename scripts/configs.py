@@ -14,7 +14,7 @@ import yaml
 from ..geometry import InputError
 from ..geometry.files.faults import decoding, reading
 from ..models.catalogue import RECIPES, list_recipes
-from ..models.registry import MODULES
+from ..models.registry import modules
 
 _ANY_MODULE = "shapezoo.models.module.ShapeModule"
 _TAKE_A_PATH = ("--config=", "--out=", "--ckpt_path=")
@@ -97,5 +97,5 @@ def _stored_flags(path: Path, flags: list[str]) -> list[str]:
             for item in (value if isinstance(value, list) else [value])
         ):
             raise InputError(f"{path}: {value!r} is not a plain value")
-    model = f"shapezoo.models.{name}" if name in MODULES else _ANY_MODULE
+    model = f"shapezoo.models.{name}" if name in modules() else _ANY_MODULE
     return [f"--config={json.dumps({'model': {'class_path': model}, 'data': data})}"]

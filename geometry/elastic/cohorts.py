@@ -45,7 +45,7 @@ def elastic_atlas(
     def matcher(x: Shape) -> Matcher:
         return Matcher(partial(space.match, x), x, {})
 
-    matches = mean_matches(_job(space, cohort), space, matcher, space.anchor(start), rounds)
+    matches = mean_matches(_job(space, cohort), space, matcher, space.anchor(start), rounds, space.OFFSET)
     return ElasticAtlas(matches, dict(cohort.failures), space.settings)
 
 

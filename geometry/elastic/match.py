@@ -25,6 +25,7 @@ class ElasticSpace(ABC):
 
     NAME: ClassVar[str]  # of the metric, in files
     SECONDS: ClassVar[float] = 0.25  # about what a match of two curves takes
+    OFFSET: ClassVar[float] = 0.05  # how near its matches can bring a template to the mean, over the spread
 
     def __init_subclass__(cls) -> None:
         _SPACES.setdefault(cls.NAME, cls)
@@ -48,7 +49,11 @@ class ElasticSpace(ABC):
 
     @abstractmethod
     def exp(self, x: Shape, v: Tensor) -> Shape:
-        """The end of the geodesic from x with velocity v, with the mesh of x and in its frame."""
+        """The end of the geodesic from x with velocity v, with the mesh of its anchor and in its frame."""
+
+    def carry(self, x: Shape, v: Tensor) -> Shape:
+        """`exp` with the vertices of x itself, where those are not its anchor's."""
+        return self.exp(x, v)
 
     @abstractmethod
     def inner(self, x: Shape, u: Tensor, v: Tensor) -> Tensor:
@@ -81,8 +86,8 @@ class ElasticMatch(Registration):
 
     STORED_AS = "elastic registration"
     ADVICE: ClassVar = {
-        "folded": "Cells collapse or turn over on the way. Raise `stiffness`. Where points are matched by number, "
-        "check that the shapes are not mirror images, or numbered the other way round.",
+        "folded": "Cells collapse or turn over on the way. Raise `stiffness`. Where points are matched by "
+        "number, check that the shapes are not mirror images, or numbered the other way round.",
         "misfit": "The source could not be laid on the target. Check that they are the same kind of object, "
         "and whole, and that the source has cells enough to bend.",
         "unfinished": UNFINISHED,
@@ -107,7 +112,7 @@ class ElasticMatch(Registration):
 
     def moved(self, time: float = 1.0) -> Shape:
         if not 0 <= time <= 1:
-            return self.space.exp(self.source, time * self.velocity)
+            return self.space.carry(self.source, time * self.velocity)
         place = time * (len(self.path) - 1)
         before = min(int(place), len(self.path) - 2)
         return self.source.with_points(self.path[before].lerp(self.path[before + 1], place - before))

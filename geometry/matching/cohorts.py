@@ -80,7 +80,12 @@ def first_template(
 
 
 def mean_matches(
-    job: Job, space: Space, matcher: Callable[[Any], Matcher], start: Any, rounds: int
+    job: Job,
+    space: Space,
+    matcher: Callable[[Any], Matcher],
+    start: Any,
+    rounds: int,
+    tolerance: float = 0.05,
 ) -> dict[str, Any]:
     """Move a point to the cohort's mean, and return the matches from there. Shapes that fail drop out."""
     order, names, by_name = job.cohort.typical(), job.cohort.names, _ByName(job, space, matcher)
@@ -89,7 +94,7 @@ def mean_matches(
         # The far end of the order holds any misfits, and a pilot has no need of them.
         chosen = [order[k] for k in np.linspace(0, 0.9 * len(order), _PILOT).astype(int)]
         start = frechet_mean(by_name, chosen, start, iterations=min(rounds, 3), tolerance=0.2).point
-    frechet_mean(by_name, names, start, iterations=rounds, tolerance=0.1 if large else 0.05)
+    frechet_mean(by_name, names, start, iterations=rounds, tolerance=max(tolerance, 0.1 * large))
     return by_name.matches
 
 

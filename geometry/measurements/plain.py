@@ -12,7 +12,7 @@ from .sheet import Sheet
 
 
 def plain_manifolds() -> dict[str, Any]:
-    """By its name in lower case, each class that `geometry.manifolds` exports and that has one fixed shape."""
+    """By its name in lower case, each class of `geometry.manifolds` that has one fixed shape."""
     return {
         name.lower(): cls
         for name, cls in vars(manifolds).items()

@@ -5,7 +5,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 
-from shapezoo.datamodules import ShapeData, public
+from shapezoo.datamodules import ShapeData, sets
 from shapezoo.geometry import InputError
 from shapezoo.geometry.topology import signature
 
@@ -17,7 +17,7 @@ def server(real_data, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=partial(server.serve_forever, 0.01), daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        for name, entry in public.MANIFEST.items():
+        for name, entry in sets.MANIFEST.items():
             monkeypatch.setitem(entry, "url", f"http://127.0.0.1:{server.server_port}/{name}/")
         yield
         server.shutdown()
@@ -42,7 +42,7 @@ def test_sets_download_and_load(name, count, kind, outputs):
 
 
 def test_ventricles_are_two_welded_walls():
-    found = public.SETS["ventricles"]()
+    found = sets.load_set("ventricles")
     assert len(found.shapes) == 1991
     assert signature(found.shapes[0]) == (2, 2)  # two discs
 
@@ -55,12 +55,12 @@ def test_other_columns():
 
 def test_a_damaged_file_is_fetched_again_and_a_wrong_download_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("SHAPEZOO_DATA", str(tmp_path))
-    path = public.fetch("cells") / "treatments.txt"
+    path = sets.fetch("cells") / "treatments.txt"
     good = path.read_bytes()
     path.write_text("cut short")
-    assert (public.fetch("cells") / path.name).read_bytes() == good
+    assert (sets.fetch("cells") / path.name).read_bytes() == good
     path.unlink()
-    monkeypatch.setitem(public.MANIFEST["cells"]["files"], path.name, "0" * 64)
+    monkeypatch.setitem(sets.MANIFEST["cells"]["files"], path.name, "0" * 64)
     with pytest.raises(InputError, match="could not fetch"):
-        public.fetch("cells")
+        sets.fetch("cells")
     assert not path.exists()

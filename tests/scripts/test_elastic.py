@@ -47,7 +47,7 @@ def test_register_lays_the_sources_own_vertices_on_the_target(metric, tmp_path):
     torch.testing.assert_close(halfway.points, warped.points, atol=1e-4, rtol=0)
     match = ElasticMatch.load(out / "match.safetensors")
     assert read_table(out / "summary.csv").numbers("distance") == pytest.approx(match.distance)
-    assert metric != "srv" or match.distance == pytest.approx(srv_distance(source, target), rel=0.01)
+    assert metric != "srv" or match.distance == pytest.approx(float(srv_distance(source, target)), rel=0.01)
 
 
 def test_corresponding_surfaces_are_joined_point_for_point(tmp_path):
