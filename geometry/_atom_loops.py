@@ -5,9 +5,10 @@ import math
 import numba
 import numpy as np
 
+from .compiled import compiled
+
 Vector = tuple[float, float, float]
 
-_compile = numba.njit(cache=True, nogil=True, error_model="numpy")
 # Without reference counts on the arrays that are passed, which would cost more than the arithmetic.
 _inline = numba.njit(_nrt=False, forceinline=True, error_model="numpy")  # type: ignore[call-overload]
 
@@ -75,7 +76,7 @@ def _cell(
     return first, edge, other, _half_cross(edge, other)
 
 
-@_compile
+@compiled
 def forward(
     points: np.ndarray,
     cells: np.ndarray,
@@ -100,7 +101,7 @@ def forward(
     return centres, vectors
 
 
-@_compile
+@compiled
 def backward(
     points: np.ndarray,
     cells: np.ndarray,

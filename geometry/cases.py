@@ -3,12 +3,9 @@
 import hashlib
 import json
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
-from operator import length_hint
 from pathlib import Path
 from typing import Any, Generic, NoReturn, TypeVar
 
@@ -18,13 +15,13 @@ from . import ranks
 from .cache import cache_folder, load_arrays, save_arrays
 from .errors import BadFiles, InputError
 from .files.faults import reading
+from .progress import with_progress
 
 Arrays = dict[str, np.ndarray]
 P = TypeVar("P", bound=str | os.PathLike[str])
 T = TypeVar("T")
 V = TypeVar("V")
 
-_PATIENCE = 1.0  # seconds before progress is shown
 _ROUND = 64  # cases that a rank does before the ranks exchange their results
 
 
@@ -187,27 +184,3 @@ def attempt(function: Callable[[T], V], path: T) -> V | InputError:
     except InputError as error:
         error.__context__ = None  # Frames would keep each failed file's data alive.
         return error.with_traceback(None)
-
-
-def with_progress(items: Iterable[V], description: str) -> Iterator[V]:
-    """Show a bar on the first rank's standard error, once the job has proved slow."""
-    total = length_hint(items) or None
-    silent = ranks.rank() > 0
-    due = time.monotonic() + _PATIENCE
-    bar = None
-    with ExitStack() as stack:
-        for done, item in enumerate(items):
-            if bar is None and not silent and time.monotonic() > due:
-                from rich.console import Console
-                from rich.markup import escape
-                from rich.progress import MofNCompleteColumn, Progress
-
-                # Standard output may be carrying results, and must not be drawn into the bar's stream.
-                columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-                bar = stack.enter_context(
-                    Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
-                )
-                task = bar.add_task(escape(description), total=total, completed=done)
-            yield item
-            if bar is not None:
-                bar.advance(task)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from .compiled import compiled
 from .simplices import point_gradients, rows_matrix
 
 
@@ -45,7 +46,7 @@ def _tree(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return corners, order, _boxes(corners, order)
 
 
-@njit(cache=True)
+@compiled
 def _boxes(corners: np.ndarray, order: np.ndarray) -> np.ndarray:
     leaves = 1
     while leaves < len(order):
@@ -66,7 +67,7 @@ def _boxes(corners: np.ndarray, order: np.ndarray) -> np.ndarray:
     return boxes
 
 
-@njit(cache=True)
+@compiled
 def _search(corners: np.ndarray, order: np.ndarray, boxes: np.ndarray, queries: np.ndarray) -> tuple:
     leaves, width = len(boxes) // 2, corners.shape[1]
     found, weights = np.zeros(len(queries), np.int64), np.zeros((len(queries), width))
@@ -100,7 +101,7 @@ def _to_box(boxes: np.ndarray, node: int, query: np.ndarray) -> float:
     return total
 
 
-@njit(cache=True)
+@compiled
 def _to_face(
     corners: np.ndarray, face: int, query: np.ndarray, weights: np.ndarray, axes: np.ndarray
 ) -> float:

@@ -5,12 +5,14 @@ import math
 
 import numpy as np
 
+from .progress import working
 from .shape import Shape
 from .topology import edges, welded
 
 _MOST_CELLS = 40_000  # collapsed one by one; a larger surface is first decimated by VTK
 
 
+@working("Remeshing")
 def remesh(shape: Shape, vertices: int) -> Shape:
     """Split the cells until all are small, then collapse the shortest edges. Fields are dropped."""
     shape = welded(shape)

@@ -16,6 +16,7 @@ from typing import Any
 import safetensors.torch
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from ..geometry import InputError
 from ..geometry.files.faults import MAX_BYTES, PathLike, naming, reading, writing
@@ -52,7 +53,7 @@ def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Any:
         kind = resolve(ARCHITECTURES[name][0])
         holder, task = resolve(MODELS[kind.family]), resolve(TASKS[settings.pop("name")])(**settings)
         intake = kind.intake_type(**description["preprocessing"])
-        with torch.device("meta"):  # nothing is allocated until the tensors are known to fit
+        with torch.device("meta"), _Unfilled():  # nothing is allocated until the tensors are known to fit
             network = kind(intake, len(task.names), **description["arguments"])
             model = holder(network, task, dict(description["about"]))
     with _blaming("its tensors do not fit its description"):
@@ -63,6 +64,19 @@ def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Any:
         load_tensors(model, tensors)
         model.probe()
     return model.eval()
+
+
+class _Unfilled(TorchFunctionMode):
+    """Skips the drawing and scaling of first weights. On the meta device, torch imports its compiler for
+    them, which takes longer than all the rest of a prediction."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = func.__name__, kwargs or {}
+        tensor = args[0] if args else kwargs.get("tensor")
+        scales = name in ("mul", "div") and isinstance(args[1], int | float)
+        if (scales or name == "normal_") and getattr(tensor, "is_meta", False):
+            return tensor
+        return (torch.empty if func is torch.randn else func)(*args, **kwargs)
 
 
 @contextmanager

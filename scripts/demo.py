@@ -3,13 +3,6 @@
 import argparse
 from pathlib import Path
 
-from ..datamodules import ShapeData
-from ..geometry import read_table, write_shape
-from ..models import load_pretrained
-from . import fit
-from .gallery import write_gallery
-from .predict_shapes import predict
-
 
 def run(command: str, argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
@@ -21,7 +14,17 @@ def run(command: str, argv: list[str]) -> None:
         "--out", type=Path, default=Path("runs/demo"), help="the run folder (default: %(default)s)"
     )
     options, rest = parser.parse_known_args(argv)
-    out = options.out
+    _demo(options.out, rest)
+
+
+def _demo(out: Path, rest: list[str]) -> None:
+    from ..datamodules import ShapeData
+    from ..geometry import read_table, write_shape
+    from ..models import load_pretrained
+    from . import fit
+    from .gallery import write_gallery
+    from .predict_shapes import predict
+
     fit.run("fit", ["--config=varigrad.digits", "--trainer.accelerator=cpu", f"--out={out}", *rest])
 
     data = ShapeData(name="digits")

@@ -11,11 +11,11 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from ..geometry import InputError
-from ..geometry.cases import with_progress
 from ..geometry.files.faults import naming
 from ..geometry.files.graphs import read_distances
 from ..geometry.pointcloud import SampledManifold
 from ..geometry.pointcloud.embedding import MOST_UNKNOWNS
+from ..geometry.progress import with_progress
 from .cloud_io import coloured, paint, principal_view, read_cloud
 from .drawing import ORANGE, png, styled
 from .page import Section, write_page

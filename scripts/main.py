@@ -1,6 +1,8 @@
 """The `shapezoo` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -26,7 +28,10 @@ COMMANDS = {
 
 
 def main(argv: list[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:  # the process is ours. Going through all of torch's objects takes 0.1 s each time
+        gc.set_threshold(2000, 10, 100)
+        atexit.register(gc.freeze)
+        argv = sys.argv[1:]
     parser = argparse.ArgumentParser(
         "shapezoo",
         description="Learning on curves, graphs, surfaces and point clouds.",

@@ -4,11 +4,6 @@ import argparse
 import os
 from pathlib import Path
 
-import torch
-
-from ..geometry import InputError
-from ..models import load_pretrained
-from .families import family
 from .ranks import ranks
 
 
@@ -40,7 +35,16 @@ def run(command: str, argv: list[str]) -> None:
         help="each case's, for a neural operator (default: the table beside the files)",
     )
     parser.add_argument("--device", default="cpu", help="such as cuda")
-    options = parser.parse_intermixed_args(argv)
+    _predict(parser.parse_intermixed_args(argv))
+
+
+def _predict(options: argparse.Namespace) -> None:
+    import torch
+
+    from ..geometry import InputError
+    from ..models import load_pretrained
+    from .families import family
+
     with ranks():
         model, device = load_pretrained(options.model), options.device
         try:

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from rich.console import Console
 from torch import Tensor
 
 from ..geometry import InputError, Shape, read_shape
@@ -48,8 +47,7 @@ def register_files(command: str, options: argparse.Namespace) -> None:
 
     settings = matching.settings(options) | ({"landmarks": tuple(landmarks)} if landmarks else {})
     try:
-        with Console(stderr=True).status("Registering (the first run compiles for half a minute)"):
-            match = metrics.function(options.metric, "register", settings)(source, target)
+        match = metrics.function(options.metric, "register", settings)(source, target)
     except InputError as error:
         raise InputError(matching.as_flags(str(error))) from None
     times = np.linspace(0, options.until, options.frames).tolist()

@@ -8,15 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from rich.console import Console
 from torch import Tensor
 
 from ..geometry import InputError
-from ..geometry.cases import with_progress
 from ..geometry.files import read_table
 from ..geometry.measurements import Measurements, Quantity, read_measurements
 from ..geometry.measurements.sheet import Column, Sheet, some, words
 from ..geometry.measurements.specimens import bare
+from ..geometry.progress import with_progress
 from ..geometry.regression import Polynomial, Spline, fit_polynomial, fit_spline, permutation_test
 from .manifold_plots import Track
 from .regress_outputs import FILES, note, write_results
@@ -97,8 +96,7 @@ def _settle(options: Namespace, data: Measurements) -> None:
 def _fit_each(options: Namespace, data: Measurements, tracks: dict[str, list[int]]) -> list[Fit]:
     fits, failures = [], []
     if not options.by:
-        with Console(stderr=True).status("Fitting"):
-            fits.append(_fit(options, data, "", tracks[""]))
+        fits.append(_fit(options, data, "", tracks[""]))
     for name in with_progress(list(tracks) if options.by else [], "Fitting"):
         try:
             fits.append(_fit(options, data, name, tracks[name]))

@@ -13,6 +13,7 @@ from ..geometry import InputError, Shape, write_shape
 from ..geometry.files import write_table
 from ..geometry.files.faults import writing
 from ..geometry.folders import MANIFEST
+from ..geometry.progress import working
 
 _REPORT, _DRAFT = "report.html", ".unfinished-"
 _FILE_SUFFIXES = (".csv", ".html", ".png", ".ply", ".vtp", ".vtk", ".obj")
@@ -77,9 +78,12 @@ class ResultFolder:
         )
 
     def __enter__(self) -> "ResultFolder":
+        self._progress = working("Writing the results")
+        self._progress.__enter__()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._progress.__exit__(None, None, None)
         if error is None:
             self._publish()
             return

@@ -6,7 +6,6 @@ import sys
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from rich.console import Console
 
 from ..geometry.files.faults import naming, writing
 from ..geometry.pointcloud import SampledManifold
@@ -25,7 +24,7 @@ def write_spectrum(command: str, options: argparse.Namespace) -> None:
         f"{len(manifold.first):,} distinct points, on a manifold of dimension {manifold.dimension}.",
         file=sys.stderr,
     )
-    with Console(stderr=True).status(f"Solving for {options.modes} modes"), naming(options.cloud):
+    with naming(options.cloud):
         spectrum = manifold.spectrum(
             options.modes, options.operator, options.method, options.kernel, options.width
         )

@@ -9,6 +9,7 @@ from pytorch_lightning.loggers import WandbLogger
 
 from ..datamodules.base import CaseData
 from ..geometry.files import write_table
+from ..geometry.progress import working
 from ..models.base_module import ZooModule, scores
 from ..models.storage import save_model
 from .callbacks import Recorder
@@ -63,7 +64,8 @@ def train(
         "scores": {k: v for k, v in own.items() if math.isfinite(v)},
     }
     save_model(model, run.path)  # first, since all that follows can be done without
-    outcome = Outcome.of(module.eval(), model, part, family(model).baselines)
+    with working("Fitting the baselines"):
+        outcome = Outcome.of(module.eval(), model, part, family(model).baselines)
     parameters = sum(parameter.numel() for parameter in model.parameters())
     results = {
         "part": part,
@@ -77,8 +79,9 @@ def train(
         run.path / f"{part}.csv",
         ({"file": name, **row} for name, row in zip(outcome.names, outcome.cells, strict=True)),
     )
-    pictures = figures(outcome, recorder.history)
-    write_report(run.path / "report.html", outcome, results, pictures, family(model).notes(module, data))
+    with working("Writing the report"):
+        pictures = figures(outcome, recorder.history)
+        write_report(run.path / "report.html", outcome, results, pictures, family(model).notes(module, data))
     for logger in trainer.loggers:
         if isinstance(logger, WandbLogger):
             log_outcome(logger, outcome, pictures)

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import InputError
 from ..shape import Shape
 from .elements import format_rows
-from .grid import Grid, is_number, lines_of, read_text, split_grid, uncommented
+from .grid import MAX_TITLE_ROWS, Grid, is_number, lines_of, read_text, split_grid, uncommented
 
 # "x", "X (mm)", "x/c" or "pos_x", in that order of trust.
 _AXIS_NAMES = ("{}", r"{}[\W_].*", r".*[\W_]{}(?: ?[(\[].*)?")
@@ -32,10 +32,11 @@ def read_points(path: Path) -> np.ndarray:
 
 
 def _plain_points(text: str) -> tuple[np.ndarray, bool] | None:
-    """What `_points_in` gives, many times sooner, if there is nothing but numbers and perhaps a header."""
+    """What `_points_in` gives, many times sooner, if there is nothing but numbers and perhaps a heading."""
     lines = lines_of(
         text.replace(",", ".") if ";" in text[:100] and "." not in text else text
     )  # decimal commas
+    lines = lines[_title_rows(lines) :]
     separator = next((mark for mark in "\t;," if mark in lines[0]), None)
     names = [name.strip() for name in lines[0].split(separator)]
     columns = _axes(names) if re.fullmatch(r"[\w\s;,()]+", lines[0]) else []
@@ -52,6 +53,16 @@ def _plain_points(text: str) -> tuple[np.ndarray, bool] | None:
     for at in filter(lambda at: columns and _SPECIMEN.fullmatch(names[at]), range(len(names))):
         _refuse_several(names[at], list(map(str, values[:, at])))
     return (values[:, columns], True) if columns else (values, False)
+
+
+def _title_rows(lines: list[str]) -> int:
+    """How many stand above a header of x and y, if none of them could be a point or open a quotation."""
+    for at, line in enumerate(lines[:MAX_TITLE_ROWS]):
+        if _axes(cells := [cell.strip() for cell in re.split("[\t;,]", line)]):
+            return at
+        if '"' in line or any(map(_is_value, cells)) or all(map(_is_value, line.split() or [""])):
+            break
+    return 0
 
 
 def _points_in(grid: Grid) -> tuple[np.ndarray, bool]:

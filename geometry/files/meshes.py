@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .faults import PathLike, naming, reading, writing
 from .formats import read_shape, write_shape
 from .vtk_cells import Piece, of_dimension, to_shape
 from .vtk_legacy import legacy_pieces
-from .vtk_writer import write_dataset
+from .vtk_writer import read_dataset, write_dataset
 from .vtk_xml import xml_pieces
 
 _PIECES = {".vtk": legacy_pieces, ".vtu": xml_pieces, ".vtp": xml_pieces}
@@ -96,21 +96,29 @@ def write_mesh(
         )
         write_shape(path, Shape(shape.points, shape.cells, shape.weights, *fields))
         return
-    import pyvista
+    from vtkmodules.util.numpy_support import numpy_to_vtk
+    from vtkmodules.vtkCommonCore import vtkStringArray
 
-    # VTK's own reader keeps what ours passes over, such as text. It is safe on a file that ours has checked.
-    mesh: Any = pyvista.read(Path(source), force_ext=Path(source).suffix.lower())
-    for old, new in ((mesh.point_data, on_points), (mesh.cell_data, on_cells)):
-        for name in set(new) & set(old.keys()):
-            old.VTKObject.GetAbstractArray(name).SetName(_spared(name, new, old.keys()))
+    mesh = read_dataset(Path(source))
+    for old, new in ((mesh.GetPointData(), on_points), (mesh.GetCellData(), on_cells)):
+        names = list(map(old.GetArrayName, range(old.GetNumberOfArrays())))
         for name, values in new.items():
-            old.set_array(values, name, deep_copy=True)
+            if name in names:
+                old.GetAbstractArray(name).SetName(_spared(name, new, names))
+            array = numpy_to_vtk(values, deep=True)
+            array.SetName(name)
+            old.AddArray(array)
     if warning:
-        mesh.field_data["shapezoo_warning"] = [warning.encode("ascii", "replace").decode()]
+        text = vtkStringArray()
+        text.SetName("shapezoo_warning")
+        text.InsertNextValue(warning.encode("ascii", "replace").decode())
+        mesh.GetFieldData().AddArray(text)
+    if Path(path).suffix.lower() == ".vtu" and not mesh.IsA("vtkUnstructuredGrid"):
+        import pyvista
+
+        mesh = pyvista.wrap(mesh).cast_to_unstructured_grid()
     with writing(path) as temporary, naming(path):
-        write_dataset(
-            temporary, mesh.cast_to_unstructured_grid() if temporary.suffix.lower() == ".vtu" else mesh
-        )
+        write_dataset(temporary, mesh)
 
 
 def _spared(name: str, new: Mapping, old: Mapping | list[str]) -> str:

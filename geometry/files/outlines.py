@@ -11,6 +11,8 @@ from ..shape import Shape, as_float
 
 TableKind = Literal["closed", "open", "cloud"]
 
+_MOST_STEPS = 500  # that are tested for crowding
+
 
 def from_points(points: Tensor | ArrayLike, kind: TableKind) -> Shape:
     """Join points in their order, or not. A closed outline that ends on its first point drops the repeat."""
@@ -39,16 +41,27 @@ def guess_kind(points: Tensor | ArrayLike) -> TableKind:
         return "open" if len(x) == 2 else "cloud"
     steps = np.roll(x, -1, 0) - x  # The last is the step that would close the curve.
     lengths = np.linalg.norm(steps, axis=1)
-    # A step is crowded if it passes three other points on its way.
-    crowded = KDTree(x).query(x + steps / 2, k=[3])[0][:, 0] < 0.49 * lengths
+    tree = KDTree(x)
+
+    def crowded(rows: np.ndarray | int) -> np.ndarray:
+        """Whether a step passes three other points on its way."""
+        return tree.query(x[rows] + steps[rows] / 2, k=[3])[0][..., 0] < 0.49 * lengths[rows]
 
     # Curves have crowded steps where they are thin and sharp turns at corners, but seldom both at once.
     # Clouds have both, be they shuffled, sorted or scanned line by line.
     sharp = (steps * np.roll(steps, 1, 0)).sum(1) < -0.1 * lengths * np.roll(lengths, 1)
-    stray = (crowded & (sharp | np.roll(sharp, -1)))[:-1]
-    if stray.sum() >= 4 and lengths[:-1][stray].sum() > lengths[:-1].sum() / 3:
+    rows = np.flatnonzero((sharp | np.roll(sharp, -1))[:-1])
+    shares = lengths[rows]
+    if len(rows) > _MOST_STEPS:  # evenly along them: from inside a hollow scan, a search visits every point
+        share = shares.sum() / _MOST_STEPS
+        rows, counts = np.unique(
+            rows[shares.cumsum().searchsorted(share * np.arange(0.5, _MOST_STEPS))], return_counts=True
+        )
+        shares = share * counts
+    stray = crowded(rows)
+    if stray.sum() >= 4 and shares[stray].sum() > lengths[:-1].sum() / 3:
         return "cloud"
 
     # Sparse polygons close by a side like any other; dense outlines by a gap that is small for their size.
-    side = lengths[:-1].max() * (1 if crowded[-1] else 1.5)
+    side = lengths[:-1].max() * (1 if crowded(-1) else 1.5)
     return "closed" if lengths[-1] <= max(side, 0.1 * np.linalg.norm(np.ptp(x, axis=0))) else "open"

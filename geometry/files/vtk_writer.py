@@ -18,6 +18,20 @@ def write_vtk(path: Path, shape: Shape) -> None:
     write_dataset(path, _dataset(shape, unstructured))
 
 
+def read_dataset(path: Path) -> Any:
+    """To write it again. VTK's reader keeps what ours pass over, such as text, and is safe after them."""
+    from vtkmodules.vtkIOLegacy import vtkDataSetReader
+    from vtkmodules.vtkIOXML import vtkXMLGenericDataObjectReader
+
+    reader: Any = vtkDataSetReader() if path.suffix.lower() == ".vtk" else vtkXMLGenericDataObjectReader()
+    if reader.IsA("vtkDataReader"):
+        for kind in ("Scalars", "ColorScalars", "Vectors", "Normals", "Tensors", "TCoords", "Fields"):
+            getattr(reader, f"ReadAll{kind}On")()
+    reader.SetFileName(str(path))
+    reader.Update()
+    return reader.GetOutput()
+
+
 def write_dataset(path: Path, mesh: Any) -> None:
     """The mesh is of no further use: its fields may be renamed."""
     from vtkmodules.vtkIOLegacy import vtkPolyDataWriter, vtkUnstructuredGridWriter

@@ -11,6 +11,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
+from .. import compiled  # noqa: F401 (for its notice)
+
 # An intrinsic is called without its first argument, which numba's type stubs do not know.
 intrinsic: Any = numba.extending.intrinsic
 

@@ -17,6 +17,7 @@ from ..matching.misfit import misfit
 from ..matching.result import TOLERANCE, Status
 from ..matching.settings import Align, allowed_pose, check_settings
 from ..precision import full_precision
+from ..progress import working
 from ..shape import Shape, as_float
 from .checks import least_jacobian, turns_cells_over
 from .match import Match
@@ -73,6 +74,7 @@ class Registrar:
 
     @full_precision
     @torch.inference_mode(False)
+    @working("Preparing the source")
     def __init__(
         self,
         source: Shape | Array,
@@ -136,6 +138,7 @@ class Registrar:
 
     @full_precision
     @torch.inference_mode(False)
+    @working("Registering")
     def __call__(
         self, target: Shape | Array, *, landmarks: Array | None = None, momenta: Array | None = None
     ) -> Match:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..cases import iter_cases
 from ..errors import InputError
+from ..progress import working
 from ..shape import Shape
 from .flow import Flow
 from .match import Match
@@ -111,6 +112,7 @@ def matches(registrar: Registrar, targets: Sequence[Shape]) -> list[Match]:
     return found
 
 
+@working("Transferring the motion")
 def transfer_motion(frames: Sequence[Shape], other: Shape, **settings: Any) -> list[Shape]:
     """Make another shape move as the frames do, by parallel transport from the first frame to it.
 

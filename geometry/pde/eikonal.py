@@ -9,12 +9,15 @@ from numba import njit
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from ..compiled import compiled
 from ..errors import InputError
+from ..progress import working
 from ..shape import Shape, as_float
 from ..simplices import arrays
 from .fem import on_points
 
 
+@working("Solving")
 def solve_eikonal(
     domain: Shape, starts: Tensor | ArrayLike, tensors: Tensor | ArrayLike | None = None
 ) -> Tensor:
@@ -40,7 +43,7 @@ def solve_eikonal(
     return torch.from_numpy(times).to(domain.points)
 
 
-@njit(cache=True)
+@compiled
 def _march(
     times: np.ndarray, cells: np.ndarray, grams: np.ndarray, order: np.ndarray, firsts: np.ndarray
 ) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..errors import InputError
+from ..progress import working
 from ..shape import Shape, as_float
 from ..simplices import arrays
 
@@ -59,6 +60,7 @@ def extension(stiffness: Any, fixed: np.ndarray) -> Callable[[np.ndarray], np.nd
     return extend
 
 
+@working("Solving")
 def solve_laplace(domain: Shape, values: Tensor | ArrayLike) -> Tensor:
     """Δu = 0, with u = `values` on the boundary. There is a value for each point; inner ones are ignored."""
     from skfem.models import laplace
@@ -68,6 +70,7 @@ def solve_laplace(domain: Shape, values: Tensor | ArrayLike) -> Tensor:
     return torch.from_numpy(extend(on_points(domain, values))).to(domain.points)
 
 
+@working("Solving")
 def solve_reaction_diffusion(
     domain: Shape,
     initial: Tensor | ArrayLike,
@@ -102,6 +105,7 @@ def solve_reaction_diffusion(
     return torch.from_numpy(np.stack(frames, 1)).to(domain.points)
 
 
+@working("Solving")
 def solve_potential_flow(domain: Shape, wall: Tensor | ArrayLike, angle: float) -> Flow:
     """Flow round one body with a sharp trailing edge, from a stream function on quadratic elements.
 

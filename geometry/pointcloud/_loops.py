@@ -1,12 +1,11 @@
 """The two steps that no array operation can take: clipping Voronoi cells, and greedy thinning."""
 
-import numba
 import numpy as np
 
-_compile = numba.njit(cache=True, nogil=True, error_model="numpy")
+from ..compiled import compiled
 
 
-@_compile
+@compiled
 def clip_cells(
     normals: np.ndarray, levels: np.ndarray, start: np.ndarray, most: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -78,7 +77,7 @@ def clip_cells(
     return owners[:filled], meeting[:filled], reach[:filled]
 
 
-@_compile
+@compiled
 def independent(near: np.ndarray, order: np.ndarray, kept: np.ndarray) -> None:
     """Visit the points in order. One that is still kept removes its neighbours that are yet to come."""
     seen = np.zeros(len(near), np.bool_)

@@ -6,7 +6,8 @@ import math
 import numba
 import numpy as np
 
-_compile = numba.njit(cache=True, nogil=True, error_model="numpy")
+from ..compiled import compiled
+
 _inline = numba.njit(_nrt=False, forceinline=True, error_model="numpy")  # type: ignore[call-overload]
 
 SAME_FRONT = math.cos(math.radians(20))  # rays that differ more have come by different ways
@@ -45,7 +46,7 @@ def _orthogonalise(matrix: np.ndarray, work: np.ndarray, d: int) -> None:
             return
 
 
-@_compile
+@compiled
 def measure(
     points: np.ndarray,
     frames: np.ndarray,
@@ -133,7 +134,7 @@ def _bracket(aside: np.ndarray, costs: np.ndarray, shares: np.ndarray, count: in
     return 0.0
 
 
-@_compile
+@compiled
 def march(
     starts: np.ndarray,
     others: np.ndarray,

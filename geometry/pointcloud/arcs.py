@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..cases import with_progress
+from ..progress import with_progress
 from . import _marching
 from .cloud import Cloud
 from .fits import squares

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 
-from ..cases import with_progress
 from ..errors import InputError
+from ..progress import with_progress
 from .arcs import Arcs
 from .fits import squares
 from .patches import Places, lift, locate, on_points, tangents, walk, within

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..manifolds import Manifold
+from ..progress import working
 from ..shape import as_float, as_tensor
 from . import patches
 from .cloud import Cloud
@@ -49,6 +50,7 @@ class Geodesics(Manifold):
         return patches.smoothed(self.cloud)
 
     @cached_property
+    @working("Preparing geodesics")
     def _arcs(self) -> "Arcs":
         from .arcs import Arcs
 
@@ -76,6 +78,7 @@ class Geodesics(Manifold):
             raise InputError(f"no path joins points {start} and {end}: they lie on different pieces")
         return self._like(self._arcs.path(ends, self._given[self._repeats[rows]]))
 
+    @working("Embedding the graph")
     def embed(self, distances: Tensor | ArrayLike) -> Tensor:
         """n×D places on the manifold whose geodesic distances match the n×n given ones best.
 

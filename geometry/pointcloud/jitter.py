@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..cases import with_progress
+from ..progress import with_progress
 from .fits import gather, in_blocks, monomials, principal_axes, size, squares
 from .lines import share_on_lines
 from .neighbours import nearest, spread

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from ..errors import InputError
+from ..progress import working
 from ..shape import Shape, as_float
 from .eigen import Modes, normalised
 from .even import even_cloud
@@ -42,6 +43,7 @@ class SampledManifold(Geodesics):
         first: For each distinct point, the first given one that lies there.
     """
 
+    @working("Fitting the manifold")
     def __init__(
         self, points: Shape | Tensor | ArrayLike, dimension: int | None = None, neighbours: int | None = None
     ) -> None:
@@ -136,6 +138,7 @@ class SampledManifold(Geodesics):
 
         return self._applied(work, field, vectors=operator != SCALAR)
 
+    @working("Solving for modes")
     def spectrum(
         self,
         count: int = 30,

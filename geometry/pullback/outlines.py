@@ -72,14 +72,16 @@ def _loops(domain: Domain) -> list[_Loop]:
 
 def match_outlines(source: Domain, target: Domain) -> np.ndarray:
     """The source's points, with those of its boundary moved onto the target's boundary."""
-    from scipy.optimize import linear_sum_assignment
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import min_weight_full_bipartite_matching  # scipy.optimize is slow to import
 
     ours, theirs, points = _loops(source), _loops(target), source.points.copy()
     unlike = np.array([[a.outer != b.outer or set(a.labels) != set(b.labels) for b in theirs] for a in ours])
     costs = np.array(
         [[abs(a.centre - b.centre) ** 2 + ((a.length - b.length) / 6) ** 2 for b in theirs] for a in ours]
     )
-    for row, column in zip(*linear_sum_assignment(costs / source.radius**2 + 1e6 * unlike), strict=True):
+    edges = csr_array(1 + costs / source.radius**2 + 1e6 * unlike)  # none may be 0
+    for row, column in zip(*min_weight_full_bipartite_matching(edges), strict=True):
         if unlike[row, column]:
             raise InputError("its patches lie on other loops of the boundary than the reference's")
         a, b = ours[row], theirs[column]

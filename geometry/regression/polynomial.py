@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..manifolds import Euclidean, Manifold
+from ..progress import working
 from ..shape import as_float
 from .descent import Problems, descend
 from .rolling import Rolling
@@ -61,6 +62,7 @@ class Polynomial:
         return stacked.reshape(len(states), *t.shape, *self.manifold.shape).to(self.residuals)
 
 
+@working("Fitting a polynomial")
 def fit_polynomial(
     manifold: Manifold, t: Array, y: Array, order: int = 1, loss: Loss = "squared"
 ) -> Polynomial:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..manifolds import Manifold
+from ..progress import with_progress
 from ..statistics.permutations import shuffles, subject_numbers
 from .descent import descend
 from .polynomial import posed
@@ -49,7 +50,7 @@ def permutation_test(
     rows = np.concatenate([np.arange(len(which))[None], shuffles(which, subjects, permutations, seed)])
     manifold, costs = problems.manifold, []
     mean = manifold.mean(values)
-    for some in torch.from_numpy(rows).split(max(_NUMBERS // values.numel(), 1)):
+    for some in with_progress(torch.from_numpy(rows).split(max(_NUMBERS // values.numel(), 1)), "Permuting"):
         batch = problems._replace(which=which[some])
         state, *others = starts(batch, order, mean)
         for other in others:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..manifolds import Euclidean, Manifold, Sphere
+from ..progress import working
 from ..shape import as_float
 from .bending import Bending, evaluate
 from .meshes import Globe, Lattice, Mesh, cap, icosphere
@@ -59,6 +60,7 @@ class _Fit(NamedTuple):
 
 
 @torch.inference_mode(False)
+@working("Fitting a spline")
 def fit_spline(
     manifold: Manifold,
     x: Array,

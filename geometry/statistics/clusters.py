@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from ..progress import working
 
 _MOST_CLUSTERS = 12  # that are tried when their number is not given
 
@@ -25,6 +26,7 @@ class Clusters(NamedTuple):
     silhouettes: np.ndarray
 
 
+@working("Clustering")
 def cluster(distances: ArrayLike, count: int | None = None) -> Clusters:
     """Ward's hierarchical clustering. By default the number of clusters has the best mean silhouette."""
     from scipy.cluster.hierarchy import cut_tree, linkage
@@ -46,6 +48,7 @@ def cluster(distances: ArrayLike, count: int | None = None) -> Clusters:
     return Clusters(labels, np.array(medoids), scores[best])
 
 
+@working("Finding principal coordinates")
 def principal_coordinates(distances: ArrayLike, count: int = 2) -> np.ndarray:
     """N×`count` points whose distances are nearest to these (classical multidimensional scaling)."""
     squares = np.square(_checked(distances))

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from ..progress import working
 from .permutations import shuffles, subject_numbers
 
 _CHUNK = 2**23  # numbers held at a time
@@ -103,6 +104,7 @@ def held_out_scores(
     return scores * (np.sign(contrast[-1]) or 1)
 
 
+@working("Permuting")
 def permutation_test(
     covariates: ArrayLike,
     responses: ArrayLike,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..progress import working
 from .space import Space
 
 
@@ -17,6 +18,7 @@ class Mean(NamedTuple):
     converged: bool
 
 
+@working("Averaging")
 def frechet_mean(
     space: Space,
     points: Any,

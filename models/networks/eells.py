@@ -71,7 +71,7 @@ class EellsNetwork(BaseNetwork):
         features = 1 + size + 2 * args["waves"]
 
         def weights(rows: int, columns: int, gain: float) -> nn.Parameter:
-            return nn.Parameter((gain * torch.randn(rows, columns)).repeat(members, 1, 1))
+            return nn.Parameter((gain * torch.randn(rows, columns)).expand(members, -1, -1).clone())
 
         self.first = weights(features, width, 0.0)
         self.second = weights(width, width, width**-0.5)

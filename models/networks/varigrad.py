@@ -17,6 +17,25 @@ from .base import Training, View
 from .poses import FramedEncoder
 
 
+class SAGE(nn.Module):
+    """A linear map of each vertex plus one of its neighbours' mean (Hamilton et al. 2017).
+
+    It is PyG's `SAGEConv`, with the same tensors. Importing that takes longer than a whole prediction.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.lin_l, self.lin_r = nn.Linear(width, width), nn.Linear(width, width, bias=False)
+        for layer in (self.lin_l, self.lin_r):  # drawn twice, as in PyG, so that a seed gives the same model
+            layer.reset_parameters()
+
+    def forward(self, hidden: Tensor, edges: Tensor) -> Tensor:
+        """V×B×W features, and 2×E directed edges."""
+        sums = torch.zeros_like(hidden).index_add_(0, edges[1], hidden.index_select(0, edges[0]))
+        counts = hidden.new_zeros(len(hidden)).index_add_(0, edges[1], hidden.new_ones(edges.shape[1]))
+        return self.lin_l(sums / counts.clamp(min=1)[:, None, None]) + self.lin_r(hidden)
+
+
 class TemplateReader(nn.Module):
     """VariGrad fields at several widths, graph convolutions, and the result's smoothest components.
 
@@ -32,8 +51,6 @@ class TemplateReader(nn.Module):
     deviation: Tensor
 
     def __init__(self, dim: int, args: dict[str, Any]) -> None:
-        from torch_geometric.nn import SAGEConv
-
         super().__init__()
         self.sigmas, self.n_modes, width = args["sigmas"], args["modes"], args["width"]
         for name in ("points", "cells", "edges", "jacobian", "modes", "mean", "deviation"):
@@ -42,7 +59,7 @@ class TemplateReader(nn.Module):
             )
         self.first = nn.Linear(dim * (len(self.sigmas) + 1), width)
         # Vertices come first in memory, so that a message is one contiguous row for the whole batch.
-        self.convolutions = nn.ModuleList(SAGEConv(width, width, node_dim=0) for _ in range(args["layers"]))
+        self.convolutions = nn.ModuleList(SAGE(width) for _ in range(args["layers"]))
         self.final = nn.Linear(width, args["channels"])
 
     def set_template(self, template: Template) -> None:

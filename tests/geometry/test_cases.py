@@ -5,7 +5,7 @@ import weakref
 import numpy as np
 import pytest
 
-from shapezoo.geometry import BadFiles, InputError, cases
+from shapezoo.geometry import BadFiles, InputError
 from shapezoo.geometry.cases import iter_cases, map_cases
 
 SETTINGS = {"name": "number", "version": 1}
@@ -120,7 +120,7 @@ def test_streaming_is_lazy(paths, settings):
 
 
 def test_progress_keeps_off_standard_output(paths, monkeypatch, capfd):
-    monkeypatch.setattr(cases, "_PATIENCE", -1)
+    monkeypatch.setattr("shapezoo.geometry.progress._LINE_AFTER", 1e-9)
     for _ in iter_cases(Number(), paths, description="Counting"):
         print("row")
     out, err = capfd.readouterr()

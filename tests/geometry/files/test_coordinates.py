@@ -189,3 +189,22 @@ def test_the_quick_way_reads_what_the_careful_way_does(header, cells, separator,
     if quick := _plain_points(text):
         points, named = _points_in(split_grid(text, "xyz"))
         assert (quick[0].tolist(), quick[1]) == (points.tolist(), named)
+
+
+def test_a_title_does_not_cost_the_quick_way(tmp_path, monkeypatch):
+    monkeypatch.setattr("shapezoo.geometry.files.coordinates.split_grid", None)
+    (tmp_path / "a.csv").write_text("Scan of 3 May,,\n\ny,x,id\n1,2,5\n3,4,6\n5,7,7\n")
+    assert read_shape(tmp_path / "a.csv").points.tolist() == [[2, 1], [4, 3], [7, 5]]
+
+
+def test_the_kind_of_a_large_table_is_told_from_a_few_steps(monkeypatch):
+    """A search from inside a hollow scan visits every point, so one for each step took minutes."""
+    from scipy.spatial import KDTree
+
+    counts, query = [], KDTree.query
+    monkeypatch.setattr(KDTree, "query", lambda tree, x, k: counts.append(len(x)) or query(tree, x, k))
+    rng, angles = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 5000, endpoint=False)
+    scan, ring = rng.normal(size=(5000, 3)), np.c_[np.cos(angles), np.sin(angles)]
+    assert guess_kind(scan / np.linalg.norm(scan, axis=1, keepdims=True)) == "cloud"
+    assert guess_kind(ring * (1 + 0.001 * (-1) ** np.arange(5000))[:, None]) == "closed"  # a saw
+    assert max(counts) <= 500
