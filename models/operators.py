@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..geometry import InputError
-from ..geometry.cases import with_progress
+from ..geometry.progress import with_progress
 from ..geometry.pullback import Pulled, Transfer
 from ..geometry.ranks import world_size
 from .base_module import Judged, ZooModule, seed_of

@@ -31,7 +31,8 @@ def write_predictions(
     """
     agree([path.name for path in paths], "files")
     blocks = [paths[k : k + together] for k in range(0, len(paths), together)]
-    found = (row for rows in shared(job, blocks, "Predicting") for row in rows)
+    title = "Predicting" + f", {together} files at a time" * (together > 1)
+    found = (row for rows in shared(job, blocks, title) for row in rows)
     failures: dict[str, str] = {}
     unusual: list[Path] = []
 

@@ -54,8 +54,11 @@ def sobolev(shape):
 
 def energy(target, function):
     def run(weight, x):
+        # Far from where `from_free` is singular, as it is for the two parallel axes of a rotation.
+        centre = (1 + torch.arange(target.free, device=x.device) ** 2).to(x).sin()
+
         def f(x):
-            return target.from_free(1 + (x @ weight).sin())
+            return target.from_free(centre + 0.2 * (x @ weight).sin())
 
         return function(f, x, Sphere(2), target)
 

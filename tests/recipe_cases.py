@@ -61,6 +61,7 @@ RECIPES = {
     "varigrad": ("VariGrad", TEMPLATE, shapes("surface")),
     "varifold-pairs": ("VarifoldPairs", {}, shapes("curve", lambda: torch.rand(9))),
     "varigrad-autoencoder": ("VariGradAutoencoder", TEMPLATE | {"pose": "rigid"}, shapes("surface")),
+    "autoencoder-sobolev": ("VariGradAutoencoder", TEMPLATE | {"sobolev": True}, shapes("curve")),
     "lddmm-net": ("LDDMMNet", TEMPLATE | {"refinements": 1}, shapes("curve")),
     "eells-sphere": ("Eells", {"folds": 2}, table(Sphere(2), Sphere(2))),
     "eells-rotations": ("Eells", {"folds": 2}, table(Rotations(3))),

@@ -68,7 +68,10 @@ def words(recipe, folder, out):
 
 def check_learned(out):
     losses = read_table(out / "metrics.csv").numbers("val/loss")
-    assert min(losses[1:-1]) < 0.9 * losses[0]
+    if load_pretrained(out).network.name == "operator":  # its build has fitted it before the first validation
+        assert min(losses[:-1]) < 0.05
+    else:
+        assert min(losses[1:-1]) < 0.9 * losses[0]
     assert "results" in json.loads((out / "run.json").read_text())
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from helpers import write_folder
 from ranks_rig import signal_at
 from safetensors.torch import load_file
 
@@ -178,3 +179,12 @@ def test_the_trials_of_the_documented_sweep_get_a_folder_each(shapezoo, leaves, 
         )
         (log,) = out.glob(f"wandb/offline-run-*-{trial}/*.wandb")
         assert sweep["metric"]["name"].encode() in log.read_bytes()
+
+
+def test_a_named_column_groups_the_shapes(tmp_path):
+    root = write_folder(tmp_path)
+    rows = (root / "labels.csv").read_text().splitlines()
+    plants = ["Plant", *(f"p{k // 3}" for k in range(24))]
+    (root / "labels.csv").write_text("\n".join(map(",".join, zip(rows, plants, strict=True))))
+    train, val, test = ({row // 3 for row in rows} for rows in ShapeData(root, group="Plant").parts.values())
+    assert not (train & val or train & test or val & test)
