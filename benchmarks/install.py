@@ -1,6 +1,6 @@
 """Install from a wheel and from a git URL, and use each as someone with few rights would.
 
-    python benchmarks/install.py [--python PYTHON] [--work FOLDER]
+    python benchmarks/install.py [--python PYTHON] [--work FOLDER] [--only wheel|git]
 
 The environment is new and outside the checkout. The user cannot write to it, has no compiler on the PATH, and
 works beside a `models.py` of their own. With the wheel they have no home folder either. Run as root, this
@@ -81,6 +81,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--python", default=sys.executable, help="makes the environment")
     parser.add_argument("--work", type=Path, help="keeps the environment for the next run")
+    parser.add_argument("--only", choices=["wheel", "git"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
@@ -89,7 +90,8 @@ def main():
         subprocess.run([options.python, "-m", "venv", venv], check=True)
         python = venv / "bin" / "python"
         routes = {"wheel": (build_wheel(work), "/nonexistent"), "git": (f"git+{ROOT.as_uri()}", work / "git")}
-        for name, (source, home) in routes.items():
+        for name in [options.only] if options.only else routes:
+            source, home = routes[name]
             print(f"From {source}, with HOME={home}", flush=True)
             pip(python, "uninstall", "--yes", "shapezoo")
             pip(python, "install", "--constraint", ROOT / "constraints.txt", source)
@@ -98,7 +100,7 @@ def main():
                 use(venv, work / name, home)
             finally:
                 subprocess.run(["chmod", "-R", "u+w", venv], check=True)
-    print("Both work.")
+    print("It works.")
 
 
 if __name__ == "__main__":

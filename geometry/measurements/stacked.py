@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import InputError
 from ..files import read_table
 from ..files.faults import PathLike
+from ..files.grid import is_number
 from .sheet import Column, Sheet, some, words
 
 Across = Literal["rows", "columns"]
@@ -31,6 +32,8 @@ def read_stack(path: PathLike, keys: Sequence[str] = (), across: Across | None =
     """`keys` are the columns that tell the shapes apart; `across`, where they lie among x1, y1, x2, y2, …"""
     sheet = Sheet.of(read_table(path, expect=["x", "y", "x1", "y1", *keys]))
     axes = _coordinates(sheet)
+    if not any(is_number(column.cells[0]) for column in axes[0]):  # a row of units
+        axes = _coordinates(sheet := sheet.take(range(1, len(sheet))))
     taken = {id(column) for axis in axes for column in axis}
     others = [column for column in sheet.columns if id(column) not in taken and any(column.cells)]
     named = [sheet[key] for key in keys] or [column for column in others if _is_called(column, _NAMES)]

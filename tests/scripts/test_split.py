@@ -28,6 +28,7 @@ NUMBERED = long(["leaf", "species", "point", "x", "y"], lambda k, n, x, y: [k, S
 WIDE = [["id", "species", *pairs(range(1, 25))], *([k, SPECIES[k], *x.ravel()] for k, x in enumerate(LEAVES))]
 SHEETS = {
     "long": USUAL,
+    "units": [USUAL[0], ["", "", "mm", "mm"], *USUAL[1:]],
     "titled": [["Herbarium, spring"], [], *USUAL],
     "typed once": long(USUAL[0], lambda k, n, x, y: [f"L{k}" * (n == 0), SPECIES[k] * (n == 0), x, y]),
     "numbered by species": long(["species", "leaf", "x", "y"], lambda k, n, x, y: [SPECIES[k], k % 2, x, y]),
