@@ -134,7 +134,7 @@ def _long(sheet: Sheet, points: np.ndarray, others: list[Column], named: list[Co
     if keys and order and _is_unique(list(zip(numbers, *(key.cells for key in keys), strict=True))):
         firsts: dict[tuple[str, ...], int] = {}
         shapes = [firsts.setdefault(name, len(firsts)) for name in zip(*(k.cells for k in keys), strict=True)]
-        rows = np.lexsort([numbers, shapes]).tolist()  # the sheet may have been sorted by another column
+        rows = np.lexsort([numbers, np.array(shapes)]).tolist()  # it may be sorted by another column
         points, numbers, lines = points[rows], numbers[rows], lines[rows]
         others, keys = ([column.take(rows) for column in columns] for columns in (others, keys))
     starts = _changes(keys, count) | np.r_[False, np.diff(numbers) < 0]
