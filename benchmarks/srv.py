@@ -139,11 +139,19 @@ def accuracy():
 
 
 def search():
-    for name in ("mpeg7", "coca"):
-        curves = outlines(name)[1::3]
+    rng, waves = np.random.default_rng(2027), np.pi * np.linspace(0, 1, 100)[:, None] * np.arange(1, 9)
+    tangles = (np.c_[np.cos(waves), np.sin(waves)] @ rng.normal(size=(100, 16, 3))).cumsum(1)
+    loops = tangles - np.linspace(0, 1, 100)[:, None] * (tangles[:, -1:] - tangles[:, :1])
+    for name, curves, closed in (
+        ("mpeg7", outlines("mpeg7")[1::3], True),
+        ("coca", outlines("coca")[1::3], True),
+        ("open tangles in 2D", tangles[..., :2], False),
+        ("open tangles in 3D", tangles, False),
+        ("closed tangles in 3D", loops, True),
+    ):
         pairs = np.random.default_rng(2027).integers(len(curves), size=(1000, 2))
         pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-        usual, best = (thorough(curves, pairs, effort, closed=True) for effort in (1, 3))
+        usual, best = (thorough(curves, pairs, effort, closed=closed) for effort in (1, 3))
         excess = 100 * (usual / np.minimum(usual, best) - 1)
         print(
             f"{name}: % above the better search, at 50, 95 and 100%:",

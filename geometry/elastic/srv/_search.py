@@ -6,8 +6,10 @@ import numpy as np
 
 from ._lattice import LANES, best_paths, compiled
 from ._warps import edges_at, procrustes, pull, relax, turn
+from .sampling import arc_lengths
 
 _COARSEST, _STARTS = 64, 24  # the most edges on which all the guesses are tried, and their number
+_KEPT, _FINEST = 0.8, 512  # of a coil's length that those edges must keep, and the most that it gets for that
 _PASSES, _MARGIN = 3, 5  # at each finer level, and the edges by which a pass may move a warp
 _SLIDES = np.array([1, -1, 2, -2]) / 80  # of the length
 _CLOSE = 0.002  # about what the lattice takes off an inner product, so a runner-up so near may yet win
@@ -103,14 +105,18 @@ def _leaders(guesses: tuple, count: int) -> np.ndarray:
 def _guesses(u: np.ndarray, v: np.ndarray, count: int, closed: bool, rotate: bool, axes: tuple) -> tuple:
     """Even warps from the best start in each of `count` stretches. Open curves take their rotations alone.
 
+    Against a straight curve all those rotations are one, so open curves get more from short pieces.
+
     Returns:
         For each guess its row of `v`, its rotation, its warp and its score.
     """
-    n, total, dim = len(u), len(v) * count, len(axes)
+    n, dim, each = len(u), len(axes), count + LANES * (rotate and not closed)
+    total = len(v) * each
     which, warps, rotations = np.empty(total, np.int64), np.empty((total, n + 1)), np.zeros((total, dim, dim))
     for g in range(total):
-        which[g], start, best = g // count, g % count * n // count, -1.0
-        for other in range(start, (g % count + 1) * n // count if rotate else 0):
+        which[g], k, best = g // each, g % each, -1.0
+        start = k * n // count if k < count else int((k - count + 1) * 0.382 % 1 * n)
+        for other in range(start, (k + 1) * n // count if rotate and k < count else 0):
             score = procrustes(u, v[which[g], other:], rotations[g], axes)
             if score > best:
                 best, start = score, other
@@ -119,7 +125,7 @@ def _guesses(u: np.ndarray, v: np.ndarray, count: int, closed: bool, rotate: boo
         for d in range(dim):
             rotations[g, d, d] = 1
         if rotate:
-            procrustes(u, v[which[g], start:], rotations[g], axes)
+            procrustes(u if k < count else u[start : start + 2], v[which[g], start:], rotations[g], axes)
     return which, rotations, warps, np.zeros(total)
 
 
@@ -180,6 +186,13 @@ def _polish(
 
 
 @compiled
+def _kept(points: np.ndarray, level: int) -> float:
+    """About the share of a polygon's length that is left at the next coarser level."""
+    coarse = points[:: 2 << level].copy()
+    return arc_lengths(coarse)[-1] * (len(points) - 1) / ((len(coarse) - 1) * (2 << level))
+
+
+@compiled
 def solve(
     a: np.ndarray, b: np.ndarray, ways: np.ndarray, closed: bool, rotate: bool, effort: int, axes: tuple
 ) -> tuple[float, int, np.ndarray, np.ndarray]:
@@ -189,8 +202,10 @@ def solve(
     """
     if np.array_equal(a, b):  # on a line or a circle, guesses that tie with this one in float32 would win
         return 0.0, 0, np.eye(len(axes)), np.arange(len(a)) + (len(a) - 1.0)
-    level = 0
+    level, outline = 0, closed and len(axes) == 2
     while len(a) - 1 > (_COARSEST * effort) << level:
+        if not outline and len(a) - 1 <= _FINEST << level and min(_kept(a, level), _kept(b, level)) < _KEPT:
+            break
         level += 1
     n = ((len(a) - 2) >> level) + 1
     u, v = edges_at(a, n), variants(b, n, ways)

@@ -7,13 +7,15 @@ import numpy as np
 from torch import Tensor
 
 from ...precision import full_precision
-from ._search import solve
+from ._search import _polish, solve
 from ._warps import edges_at
-from .curves import Curve, is_flat
+from .curves import Curve, Polyline, is_flat
 from .distances import like, rank
-from .sampling import Polygon
+from .sampling import Polygon, arc_lengths, resample
 from .settings import Settings
 from .velocities import geodesic, length_of, middle_of
+
+_UNEVEN = 3  # the ratio of two edges that the steepest move of the lattice makes up for
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +123,29 @@ def correspond(a: Polygon, b: Polygon, settings: Settings) -> Correspondence:
     rotation[0] *= -1 if mirrored else 1
     theirs = np.tile(edges_at(b.points[:: -1 if backwards else 1] @ rotation, n), (4, 1))
     return Correspondence(distance, rotation, bool(backwards), warp, edges_at(a.points, n), theirs)
+
+
+def correspond_as_given(a: Polygon, b: Polygon, settings: Settings) -> Correspondence:
+    """For an `a` on its own vertices. The search wants even edges, so an even copy of it gives a guess."""
+    found, arcs, n = correspond(a, b, settings), arc_lengths(a.points), len(a.points) - 1
+    if np.diff(arcs).max() <= _UNEVEN * np.diff(arcs).min():
+        return found
+    even = resample(Polyline(a.points, a.closed), n, directed=True)._replace(oriented=a.oriented)
+    guess, steps = correspond(even, b, settings), steps_on(even.places, arcs / arcs[-1], a.closed)
+    warp = along(guess.warp, steps, a.closed)
+    warp -= (warp[0] // n - 1) * n * a.closed  # a warp begins on the second lap
+    dim = a.points.shape[1]
+    cosine = _polish(found.ours, guess.theirs, np.eye(dim), warp, a.closed, False, (0,) * dim)
+    guided = guess._replace(distance=float(np.arccos(min(cosine, 1))), warp=warp, ours=found.ours)
+    return guided if guided.distance < found.distance else found
+
+
+def steps_on(places: np.ndarray, shares: np.ndarray, closed: bool) -> np.ndarray:
+    """Where shares of a curve's length lie among a polygon's `places`, in edges. It undoes `along`."""
+    n, sign = len(places) - 1, np.sign(places[-1] - places[0])
+    shares, places = sign * (shares - places[0]), sign * (places - places[0])
+    laps = np.floor(shares) * closed
+    return np.interp(shares - laps, places, np.arange(n + 1)) + laps * n
 
 
 def along(values: np.ndarray, places: np.ndarray, closed: bool) -> np.ndarray:

@@ -44,7 +44,9 @@ def trace(curve: Curve, closed: bool | None = None) -> Polyline:
         raise InputError("the curve has zero length: all its points are the same")
     if shape.cells is None and len(points) <= 3 and shape.dim > 8:
         raise InputError(f"a curve is N×D, a point in each row: transpose this {tuple(points.shape)} array")
-    points = points if shape.cells is None else _walk(shape)
+    if shape.cells is not None:
+        shape, order = walk(shape)
+        points = _coordinates(shape)[order]
     points = points[np.concatenate([[True], (points[1:] != points[:-1]).any(1)])]
     if len(points) < 2:
         raise InputError("the curve has zero length: all its cells have collapsed")
@@ -76,22 +78,25 @@ def _looks_closed(points: np.ndarray) -> bool:
     )
 
 
-def _walk(shape: Shape, sewn: bool = False) -> np.ndarray:
-    """The points along the cells, in the direction of the first. A loop ends where it began."""
+def walk(shape: Shape, sewn: bool = False) -> tuple[Shape, np.ndarray]:
+    """The shape, welded if it has to be, and its vertices' numbers along the cells.
+
+    They run in the direction of the first cell, and a loop ends where it began.
+    """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import depth_first_order
 
     assert shape.cells is not None
     points, cells = _coordinates(shape), shape.cells.cpu().numpy()
     if (cells[1:, 0] == cells[:-1, 1]).all() and np.bincount(cells.ravel()).max() <= 2:
-        return points[np.concatenate([cells[0, :1], cells[:, 1]])]
+        return shape, np.concatenate([cells[0, :1], cells[:, 1]])
     if sewn:  # some files list a segment once in each direction
         cells = cells[np.sort(np.unique(np.sort(cells, 1), axis=0, return_index=True)[1])]
     degrees = np.bincount(cells.ravel(), minlength=len(points))
     pieces = len(np.unique(components(cells, len(points))[degrees > 0]))
     if pieces > 1 or degrees.max() > 2:
         if not sewn:  # only now, since a curve may touch itself
-            return _walk(welded(shape), sewn=True)
+            return walk(welded(shape), sewn=True)
         if pieces > 1:
             raise InputError(f"the curve is in {pieces} pieces, and only one can be matched")
         raise InputError(
@@ -103,4 +108,4 @@ def _walk(shape: Shape, sewn: bool = False) -> np.ndarray:
     order = depth_first_order(graph, ends[0] if len(ends) else cells[0, 0], False, False)
     order = order if len(ends) else np.r_[order, order[0]]
     forward = ((order[:-1] == cells[0, 0]) & (order[1:] == cells[0, 1])).any()
-    return points[order if forward else order[::-1]]
+    return shape, order if forward else order[::-1]

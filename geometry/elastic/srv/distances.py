@@ -8,9 +8,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ...cases import with_progress
 from ...errors import InputError
 from ...kernels.threads import on_threads
+from ...progress import with_progress
 from ...shape import Shape, as_tensor
 from ._search import solve
 from .curves import Curve, is_flat
@@ -53,7 +53,7 @@ def srv_distances(
     if not min(size):
         raise InputError("there are no curves")
     index = None if pairs is None else _checked(pairs, size)
-    stack = Stack([chosen.polygon(line) for line in chosen.lines(named)], chosen)
+    stack = Stack(chosen.polygons(named), chosen)
     if index is not None:
         found = stack.distances(index.reshape(-1, 2) + np.array([0, offset])).reshape(index.shape[:-1])
     elif others is None:

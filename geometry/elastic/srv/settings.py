@@ -9,9 +9,10 @@ import numpy as np
 from ...errors import InputError
 from ...files.faults import naming
 from .curves import Curve, Polyline, is_flat, trace
-from .sampling import RESOLUTION, Polygon, resample
+from .sampling import RESOLUTION, Polygon, arc_lengths, resample
 
 _LEAST, _MOST = 8, 4096  # edges
+_KEPT, _SMOOTH = 0.8, 0.97  # of a curve's length: by its polygon, and by every other one of its points
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,20 @@ class Settings:
         return alike(lines)
 
     def polygon(self, line: Polyline) -> Polygon:
-        return resample(line, self.resolution, self.directed)
+        polygon = resample(line, self.resolution, self.directed)
+        if not polygon.oriented and RESOLUTION <= self.resolution < _MOST:
+            _check_windings(line, polygon)
+        return polygon
+
+    def polygons(self, curves: Mapping[str, Curve]) -> list[Polygon]:
+        polygons = []
+        for name, line in zip(curves, self.lines(curves), strict=True):
+            with naming(name):
+                polygons.append(self.polygon(line))
+        return polygons
 
     def pair(self, a: Curve, b: Curve) -> list[Polygon]:
-        return list(map(self.polygon, self.lines({"the first curve": a, "the second curve": b})))
+        return self.polygons({"the first curve": a, "the second curve": b})
 
     def ways(self, oriented: bool) -> np.ndarray:
         """Each (reversed, mirrored) to try the second curve in. A mirror turns an outline the other way."""
@@ -63,6 +74,21 @@ class Settings:
         if self.directed or oriented:
             return np.array([(mirrored and not self.directed, mirrored) for mirrored in mirrors])
         return np.array([(backwards, mirrored) for mirrored in mirrors for backwards in (False, True)])
+
+
+def _check_windings(line: Polyline, polygon: Polygon) -> None:
+    """A long coil would be sampled as some other curve. Noise adds length too, but it is not smooth."""
+    points = (line.points - line.points[0]) / polygon.length
+    length, count = arc_lengths(points)[-1], len(polygon.points) - 1
+    if (
+        _KEPT * length > 1
+        and len(points) > 2 * count
+        and arc_lengths(points[::2].copy())[-1] > _SMOOTH * length
+    ):
+        raise InputError(
+            f"the curve winds too much for {count} edges, which keep only {1 / length:.0%} of its length: "
+            "raise `resolution`"
+        )
 
 
 def alike(lines: Mapping[str, Polyline]) -> list[Polyline]:

@@ -9,17 +9,18 @@ import torch
 from torch import Tensor
 
 from ...errors import InputError
-from ...proximity import distances_to
+from ...matching.misfit import diameter
+from ...proximity import surface_distance
 from ...shape import Shape
 from ..match import ElasticMatch, ElasticSpace
 from ._warps import pull
-from .alignment import Correspondence, along, correspond
-from .curves import Curve, Polyline, is_flat, trace
+from .alignment import Correspondence, along, correspond_as_given, steps_on
+from .curves import Curve, Polyline, is_flat, trace, walk
 from .sampling import Polygon, arc_lengths, as_polygon
 from .settings import Settings, alike
 from .velocities import geodesic, integrated, length_of, middle_of, on_sphere, tangent, velocity_of
 
-_STEPS, _PROBES = 11, 64  # of a stored path, and the most points of a target at which the fit is measured
+_STEPS, _PROBES = 11, 64  # of a stored path, and the most points of a curve at which the fit is measured
 _FAR, _FAR_CLOSER = 0.2, 0.5  # a distance that asks for a cause, and the share of it that a mirror leaves
 
 
@@ -76,7 +77,8 @@ class SRV(ElasticSpace):
         single = isinstance(y, Shape) or getattr(y, "ndim", 0) == 2
         targets: Any = [y] if single else y
         own = self._own(points, closed)
-        found = [correspond(own, self._other(own, target), self._settings) for target in targets]
+        others = (self._settings.polygon(self._line(own, target)) for target in targets)
+        found = [correspond_as_given(own, other, self._settings) for other in others]
         vectors = tangent(velocity_of(points), torch.stack([_log(own, each) for each in found]), closed)
         return (vectors[0] if single else vectors).to(x.points)
 
@@ -84,8 +86,9 @@ class SRV(ElasticSpace):
         """The search is global, and needs no `start`. The path ends with each vertex on the target."""
         point, points, closed = self._point(x)
         own = self._own(points, closed)
-        other = self._other(own, target)
-        found = correspond(own, other, self._settings)
+        line = self._line(own, target)
+        other = self._settings.polygon(line)
+        found = correspond_as_given(own, other, self._settings)
         met = along(other.points, found.on_second(found.warp), closed)[:: _way(own)]
         end, rotation = (
             torch.from_numpy(other.centre + other.length * met),
@@ -103,11 +106,11 @@ class SRV(ElasticSpace):
         offsets = x.points.detach().cpu() - path[0], (last - shift) @ rotation.T / scale - path[-1]
         path += torch.lerp(*offsets, torch.linspace(0, 1, _STEPS, dtype=path.dtype)[:, None, None])
         velocity = tangent(velocity_of(points), _log(own, found), closed)
-        probes = other.points[:: len(met) // _PROBES + 1]
-        gaps = distances_to(_shape(torch.from_numpy(met.copy()), closed), probes)
+        whole = _shape(torch.from_numpy(line.points), closed)
+        gap = surface_distance(x.to("cpu").with_points(last), whole, _PROBES)
         mirrored = bool(rotation.det() < 0)
         if not self._settings.mirror and found.distance > _FAR:
-            image = correspond(own, other, replace(self._settings, mirror=True))
+            image = correspond_as_given(own, other, replace(self._settings, mirror=True))
             mirrored = image.distance < _FAR_CLOSER * found.distance
         return ElasticMatch(
             space=self,
@@ -118,7 +121,7 @@ class SRV(ElasticSpace):
             rotation=rotation.contiguous(),
             shift=shift,
             scale=scale,
-            error=float(gaps.mean() / torch.pdist(torch.from_numpy(probes)).max()),
+            error=gap / diameter(whole),
             mirrored=mirrored,
         )
 
@@ -141,13 +144,13 @@ class SRV(ElasticSpace):
 
         if x is point or not isinstance(x, Shape) or x.kind != "curve":
             return point, np.arange(float(len(point.points)))
-        line = trace(x, self._settings.closed)
+        line, points = trace(x, self._settings.closed), x.points.detach().cpu().double().numpy()
         polygon, arcs = self._settings.polygon(line), arc_lengths(line.points)
-        shares = arcs[KDTree(line.points).query(x.points.detach().cpu().double().numpy())[1]] / arcs[-1]
-        places = polygon.places[:: _anchored_way(polygon)]
-        sign = np.sign(places[-1] - places[0])
-        shares, places = sign * (shares - places[0]), sign * (places - places[0])
-        return x, np.interp(shares % 1 if line.closed else shares, places, np.arange(len(places)))
+        own, (walked, order) = arcs[KDTree(line.points).query(points)[1]], walk(x)
+        if walked is x:  # where it touches itself, the nearest point may be that of the other passage
+            own[order] = arc_lengths(points[order])
+        steps = steps_on(polygon.places[:: _anchored_way(polygon)], own / arcs[-1], line.closed)
+        return x, steps % self._settings.resolution if line.closed else steps
 
     def _vector(self, x: Shape, v: Tensor) -> Tensor:
         if v.shape[-2:] != (size := (self._settings.resolution, x.dim)):
@@ -155,15 +158,16 @@ class SRV(ElasticSpace):
         return v.detach().cpu().double()
 
     def _own(self, points: Tensor, closed: bool) -> Polygon:
-        places = np.linspace(0, 1, len(points))
-        return as_polygon(Polyline(points.numpy(), closed), places, self._settings.directed)
+        # From the first point, or a constant z would not come out as exactly 0.
+        line, places = Polyline((points - points[0]).numpy(), closed), np.linspace(0, 1, len(points))
+        return as_polygon(line, places, self._settings.directed)
 
-    def _other(self, own: Polygon, target: Curve) -> Polygon:
+    def _line(self, own: Polygon, target: Curve) -> Polyline:
         line = trace(target, self._settings.closed)
         alike({"the source": Polyline(own.points, own.closed), "the target": line})
         if is_flat(line.points):
             line = line._replace(points=np.pad(line.points[:, :2], [(0, 0), (0, own.points.shape[1] - 2)]))
-        return self._settings.polygon(line)
+        return line
 
 
 def _shape(points: Tensor, closed: bool) -> Shape:

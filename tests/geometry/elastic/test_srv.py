@@ -241,6 +241,32 @@ def test_dense_noise_is_not_shape(count, noise):
     assert srv_distance(clean, (clean * 150).round()) < 0.08
 
 
+def coil(turns):
+    t = np.linspace(0, 2 * np.pi * turns, 3000)
+    return np.c_[np.cos(t), np.sin(t), t / 6]
+
+
+@pytest.mark.parametrize(("turns", "resolution"), [(1, 120), (3, 120), (10, 120), (60, 1000)])
+def test_a_line_is_laid_across_a_coil(turns, resolution):
+    """Along its axis is a local optimum, at 1.41. A line of direction e gives √mean (e·tangent)₊²."""
+    tilts, t = np.linspace(0, np.pi / 2, 200)[:, None], np.arange(200) * np.pi / 100
+    products = (np.sin(tilts) * np.cos(t) + np.cos(tilts) / 6).clip(0) / math.hypot(1, 1 / 6)
+    exact = math.acos(np.square(products).mean(1).max() ** 0.5)
+    assert srv_distance(coil(turns), np.eye(3)[:2], resolution=resolution) == pytest.approx(exact, rel=0.005)
+
+
+def test_a_coil_of_four_samples_a_turn_is_searched_on_them_all():
+    """With the opposite pitch, each tangent differs by 2 atan(1/6) = 0.33."""
+    assert srv_distance(coil(30), coil(30) * [1, -1, 1]) < 0.4
+
+
+def test_a_coil_that_the_samples_would_miss_is_refused_and_noise_is_not():
+    with pytest.raises(InputError, match=r"second curve: the curve winds .* raise `resolution`"):
+        srv_distance(coil(1), coil(60))
+    noisy = wiggly(1, False, n=5000) + 0.003 * np.random.default_rng(0).normal(size=(5000, 2))
+    assert srv_distance(noisy, wiggly(1, False)) < 0.1
+
+
 def test_the_triangle_inequality():
     d = srv_distances([wiggly(seed) for seed in range(12)])
     assert (d[:, None] <= d[:, :, None] + d[None] + 1e-9).all()

@@ -106,6 +106,44 @@ def test_a_curve_keeps_its_own_numbering(closed, way):
     assert (space.carry(source, match.velocity).points - match.path[-1]).abs().max() < 0.02
 
 
+def test_a_vertex_where_the_curve_touches_itself_stays_on_its_own_passage():
+    t = np.arange(200) * np.pi / 100
+    eight = np.c_[np.cos(t), np.sin(2 * t) * (1 + 0.3 * np.cos(t))].round(6)
+    target = Shape.polyline(eight + 0.3 * np.c_[0 * t, np.sin(t)], closed=True)
+    assert (eight[50] == eight[150]).all()
+    warped = SRV().match(Shape.polyline(eight, closed=True), target).warped
+    assert warped.points.diff(dim=0).norm(dim=1).max() < 0.15
+
+
+@pytest.mark.parametrize(("closed", "dim"), [(True, 2), (False, 2), (True, 3), (False, 3)])
+@pytest.mark.parametrize("way", [1, -1])
+def test_an_uneven_curve_of_just_so_many_edges_gets_its_distance(closed, dim, way):
+    """It is taken as a point of the space, and so is not sampled again."""
+    chosen = np.r_[:90, np.linspace(90, 299, 31 - closed).astype(int)][::way].copy()
+    source, target = Shape.polyline(blob(0.1, closed, dim).points[chosen], closed), blob(0.3, closed, dim)
+    source = Shape.polyline(source.points.roll(-40 * closed, 0), closed)
+    match = SRV().match(source, moved(target))
+    assert match.distance == pytest.approx(float(srv_distance(source, target)), rel=0.03)
+    assert match.error < 0.002
+    assert srv_distance(SRV().exp(source, match.velocity), target) < 0.5 * match.distance
+
+
+@pytest.mark.parametrize("height", [0.1, 37.3])
+def test_a_slice_at_any_height_is_not_turned_over(height):
+    points = torch.nn.functional.pad(blob(0.2).points, (0, 1), value=height)
+    source, image = (Shape.polyline(points * torch.tensor([1, side, 1]), closed=True) for side in (1, -1))
+    assert SRV().match(source, image).distance == pytest.approx(float(srv_distance(source, image)))
+    assert srv_distance(source, image) > 0.05
+
+
+def test_the_error_is_that_of_the_warped_source():
+    square = Shape.polyline([[0.0, 0], [1, 0], [1, 1], [0, 1]], closed=True)
+    outside = 2 * 2**0.5 / math.pi - 0.5**0.5  # the mean gap from a unit circle to a square within it
+    inside = 1 - (1 + math.asinh(1) / 2**0.5) / 2
+    assert SRV().match(square, circle(400)).error == pytest.approx((outside + inside) / 4, rel=0.05)
+    assert SRV().match(blob(0.1, dim=5), blob(0.2, dim=5)).error < 0.01
+
+
 def test_a_mirror_image_is_pointed_out():
     source = Shape.polyline([[0.0, 0], [2, 0], [2, 1], [1, 1], [1, 4], [0, 4]], closed=True)
     image = source.with_points(source.points * torch.tensor([-1, 1]) @ rotation(2))
