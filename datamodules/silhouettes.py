@@ -66,7 +66,7 @@ def _normals(z: np.ndarray, width: float) -> np.ndarray:
 
 
 def _blob(rng: Generator) -> np.ndarray:
-    radii = _between(rng, 0.02, 0.5) * _noise(rng, rng.integers(3, 30), rng.uniform(0.5, 2))
+    radii = _between(rng, 0.02, 0.5) * _noise(rng, int(rng.integers(3, 30)), rng.uniform(0.5, 2))
     z = np.exp(radii + 1j * _ANGLES)
     return z.real * _between(rng, 1, 3) + 1j * z.imag
 

@@ -147,7 +147,7 @@ def _described(z: Tensor) -> tuple[Tensor, Tensor]:
     reaches = torch.tensor([*_REACHES, *(-reach for reach in _REACHES)], device=z.device)
     chords = (z[:, (here + reaches) % POINTS] - z[:, here]) / reaches
     place = z[:, here] * (2 * math.pi / POINTS)
-    tangents = torch.lerp(*chords.chunk(2, 2), 0.5)[..., : _CARRIERS - 1]
+    tangents = chords.unflatten(2, (2, -1)).mean(2)[..., : _CARRIERS - 1]
     vectors = torch.cat([chords, place], 2)
     frame = tangents[..., 1:2] / (tangents[..., 1:2].abs() + 0.1)
     invariants = torch.cat([torch.view_as_real(vectors * frame.conj()).flatten(2), vectors.abs()], 2)
