@@ -26,10 +26,7 @@ from .trained import Trained
 Input = Shape | Polygon | str | os.PathLike[str] | np.ndarray | Tensor
 Inputs = Input | Iterable[Input]
 
-_TILE, _GPU_TILE = (
-    48,
-    1024,
-)  # curves at a time. On a CPU, all that a tile of pairs needs then stays in the cache
+_TILE, _GPU_TILE = 96, 1024  # curves at a time: on a CPU, a larger tile of pairs falls out of the cache
 _BAND = 4_000_000  # pairs that a search holds at once
 
 

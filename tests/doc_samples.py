@@ -150,7 +150,7 @@ SAMPLES = {
     "masks": masks,
     "new": partial(write_folder, count=3),
     "new/*.vtu": partial(cases, count=2),
-    "outlines": partial(write_folder, count=24),
+    "outlines": partial(write_folder, count=30),
     "poles.csv": table(**_TRACK),
     "poses.txt": poses,
     "rats.csv": rats,

@@ -89,11 +89,22 @@ class SRVNetwork(BaseNetwork):
     def encode(self, points: Tensor) -> Codes:
         invariants, carriers = _described(torch.view_as_complex(points.float().contiguous()))
         x = self.trunk(invariants)
-        pace = self.pace(x).float().mT.softmax(2)
-        orders = torch.arange(-self.modes, self.modes + 1, device=x.device)
-        phases = (pace.cumsum(2) - pace / 2)[:, :, None] * (-2 * math.pi * orders[self.modes :, None])
+        pace, features = self.pace(x).float().mT.softmax(2), self.features(x).float()
+        direction, context = self.summary(torch.cat([x.mean(1), x.amax(1)], 1)).float().chunk(2, 1)
+        with torch.autocast(x.device.type, enabled=False):  # the gaps are small differences
+            turning, still = self._spectra(pace, features, carriers)
+            powers = (part.square().sum(2, keepdim=True) for part in (turning, still))
+            own = self._scores(*(torch.cat([power, torch.zeros_like(power)], 2) for power in powers))
+        return Codes(
+            turning, still, normalize(direction).T, context.T, torch.cat([own, torch.ones_like(own[:1])])
+        )
+
+    def _spectra(self, pace: Tensor, features: Tensor, carriers: Tensor) -> tuple[Tensor, Tensor]:
+        """`turning` and `still`, of norm 1 together. `pace` is each point's share of a view's parameter."""
+        orders = torch.arange(self.modes + 1, device=pace.device)
+        phases = (pace.cumsum(2) - pace / 2)[:, :, None] * (-2 * math.pi * orders[:, None])
         waves = torch.cat([phases.cos(), phases.sin()], 2) * pace.sqrt()[:, :, None]
-        u, v, real = self.features(x).float().unflatten(2, (3, self.views, -1)).unbind(2)
+        u, v, real = features.unflatten(2, (3, self.views, -1)).unbind(2)
         p, q = torch.view_as_real(carriers).repeat(1, 1, self.channels // _CARRIERS, 1)[:, :, None].unbind(4)
         u = u + 1
         cos, sin = (waves @ torch.cat([u * p - v * q, u * q + v * p, real], 3).transpose(1, 2)).chunk(2, 2)
@@ -101,12 +112,7 @@ class SRVNetwork(BaseNetwork):
         back = torch.cat([cx + sy, cy - sx], 3)[:, :, 1:].flip(2)
         turning, still = torch.cat([back, torch.cat([cx - sy, cy + sx], 3)], 2), torch.cat([cr, sr], 3)
         size = (turning.square().sum((2, 3)) + still.square().sum((2, 3))).sqrt()[..., None, None]
-        turning, still = ((part / size).movedim(0, 3).contiguous() for part in (turning, still))
-        direction, context = self.summary(torch.cat([x.mean(1), x.amax(1)], 1)).float().chunk(2, 1)
-        powers = (part.square().sum(2, keepdim=True) for part in (turning, still))
-        own = self._scores(*(torch.cat([power, torch.zeros_like(power)], 2) for power in powers))
-        own = torch.cat([own, torch.ones_like(own[:1])])
-        return Codes(turning, still, normalize(direction).T, context.T, own)
+        return (turning / size).movedim(0, 3).contiguous(), (still / size).movedim(0, 3).contiguous()
 
     def compare(self, a: Codes, b: Codes) -> Tensor:
         """N×M distances. Their squares are sums of gaps that vanish between equal curves, with positive
