@@ -217,7 +217,7 @@ def seed_of(*numbers: int) -> int:
 
 
 def _described(model: Trained) -> dict[str, Any]:
-    """As in a model's file. One NumPy number would make a checkpoint unloadable."""
+    """As in a model's file. One NumPy number or named tuple would make a checkpoint unloadable."""
     return json.loads(json.dumps(describe(model)))
 
 

@@ -67,14 +67,14 @@ def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Any:
 
 
 class _Unfilled(TorchFunctionMode):
-    """Skips the drawing and scaling of first weights. On the meta device, torch imports its compiler for
+    """Skips the drawing, scaling and copying of first weights. On the meta device, torch imports its compiler for
     them, which takes longer than all the rest of a prediction."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.__name__, kwargs or {}
         tensor = args[0] if args else kwargs.get("tensor")
         scales = name in ("mul", "div") and isinstance(args[1], int | float)
-        if (scales or name == "normal_") and getattr(tensor, "is_meta", False):
+        if (scales or name in ("normal_", "clone")) and getattr(tensor, "is_meta", False):
             return tensor
         return (torch.empty if func is torch.randn else func)(*args, **kwargs)
 
@@ -150,6 +150,10 @@ def load_model(folder: PathLike) -> Any:
 
 def read_checkpoint(path: PathLike) -> dict[str, Any]:
     """Open a checkpoint as tensors and plain values. One that would make Lightning import is refused."""
+    from ..geometry.pullback.fields import Field
+
+    # An operator's checkpoint of format 1 may hold this tuple of plain values. Lightning reads it again.
+    torch.serialization.add_safe_globals([Field])
     with reading(path) as file:
         try:
             with zipfile.ZipFile(file) as archive:  # torch does not look at the checksums

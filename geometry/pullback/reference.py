@@ -90,6 +90,7 @@ class Reference:
         sizes = volumes(case.points, ours.cells) * np.sign(self._volumes)
         return bool(np.abs([sizes.sum(), np.abs(sizes).sum()] / case.weights.sum() - 1).max() < 0.02)
 
+    @torch.inference_mode(False)  # Lightning validates and tests in it, and registration takes gradients
     def place(self, case: Domain, turn: bool = False) -> Placement:
         """Register the reference to a case, unless the two correspond already.
 

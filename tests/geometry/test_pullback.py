@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import pyvista
+import torch
 from field_cases import brick, channel, turn
 from scipy.spatial.transform import Rotation
 
@@ -128,3 +129,12 @@ def test_a_mixed_mesh_keeps_its_cells_and_gives_its_tagged_faces(tmp_path):
     back = pyvista.read(tmp_path / "b.vtu")
     assert np.array_equal(back.cells, grid.cells)
     assert (back["u"].sum(), back["u_given"].sum(), back["c"][-1], back["gmsh:physical"][0]) == (27, 0, 11, 7)
+
+
+def test_a_case_is_turned_and_registered_while_lightning_tests():
+    rng = np.random.default_rng(0)
+    source, case = channel(rng), channel(rng, 2.3)
+    target = domain(case.with_points(case.points @ torch.from_numpy(turn(1.0))), "patch")
+    with torch.inference_mode():
+        points = placed(reference(source, "patch", turns=True), target)
+    np.testing.assert_allclose(points, placed(reference(source, "patch", turns=True), target), atol=1e-6)

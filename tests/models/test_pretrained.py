@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from shapezoo.datamodules import ShapeData
 from shapezoo.geometry.proximity import surface_distance
-from shapezoo.models import ShapeEmbedding, SVarM, list_pretrained, list_recipes, load_pretrained
+from shapezoo.models import Dimon, ShapeEmbedding, SVarM, list_pretrained, list_recipes, load_pretrained
 from shapezoo.models.catalogue import PRETRAINED
 from shapezoo.models.registry import ARCHITECTURES
 
@@ -58,10 +58,18 @@ def test_embeddings_in_a_scikit_learn_pipeline():
     assert len(pipeline.fit(shapes, labels)[0].get_feature_names_out()) == pipeline[1].n_features_in_
 
 
-def test_a_map_of_format_1_still_opens():
-    folder = HERE / "format-1" / "eells"
+@pytest.mark.parametrize("name", ["eells", "lddmm-net", "dimon", "operator"])
+def test_other_families_of_format_1_still_open(name):
+    folder = HERE / "format-1" / name
     expected = json.loads((folder / "outputs.json").read_text())
     np.testing.assert_allclose(pinned_outputs(load_pretrained(folder)), expected, atol=1e-3)
+
+
+def test_an_operators_checkpoint_of_format_1_opens():
+    folder = HERE / "format-1" / "dimon"
+    expected = json.loads((folder / "outputs.json").read_text())
+    model = Dimon.load_from_checkpoint(folder / "last.ckpt").model.eval()
+    np.testing.assert_allclose(pinned_outputs(model), expected, atol=1e-3)
 
 
 def test_files_of_format_1_still_open():
