@@ -60,7 +60,7 @@ def classical_cell(data, tests):
     atoms = Atoms.stack([cohort.intake.sample(shape) for shape in extra])
     examples = Examples(
         lambda row: cohort.shape(row) if row < count else extra[row - count],
-        Atoms(*map(torch.cat, zip(cohort.atoms, atoms, strict=True))),
+        Atoms(*map(torch.cat, zip(cohort.atoms.select(slice(None)), atoms, strict=True))),
         cohort.targets.values,
     )
     folds = tuning_folds(cohort, data.parts, data.seed)

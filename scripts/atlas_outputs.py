@@ -93,6 +93,8 @@ def make_atlas(command: str, options: argparse.Namespace) -> None:
 def doubts(atlas: BaseAtlas[Any]) -> list[str]:
     """What anyone who draws conclusions from the atlas should know."""
     count, notes = len(atlas.names), []
+    if any(getattr(match, "scale", 1) != 1 for match in atlas.matches.values()):
+        notes.append("This metric takes out size: each curve is scaled to the template's length.")
     if loose := [name for name, match in atlas.matches.items() if not match.converged]:
         notes.append(
             f"{len(loose)} of {count} fits have not converged, such as that of {loose[0]}, so detail is "

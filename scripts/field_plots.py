@@ -8,15 +8,12 @@ from matplotlib.figure import Figure
 
 from ..geometry.pullback import Case
 from ..geometry.pullback.fields import Field
-from ..models.fields import relative_error
 from .drawing import short
 
 
 def side_by_side(outcome: Any, field: Field) -> Figure:
     """The best, the median and the worst case. A vector shows its length, and a series its last time."""
-    pairs = list(zip(outcome.predictions, outcome.truths, strict=True))
-    name, offset = field.name, outcome.model.task.offsets.get(field.name, 0.0)
-    errors = [relative_error(p[name], t.values[name], t.weights[name], offset) for p, t in pairs]
+    errors = [row.get(f"error_of_{field.name}", row["relative_error"]) for row in outcome.cells]
     order = np.argsort(errors)
     figure = Figure(figsize=(9, 7.6), layout="constrained")
     chosen = zip(
@@ -24,7 +21,9 @@ def side_by_side(outcome: Any, field: Field) -> Figure:
     )
     for rank, k, panels in chosen:
         case = outcome.data.cohort.case(outcome.rows[k])
-        guess, truth = (v[field.name][:, -field.width :] for v in (pairs[k][0], pairs[k][1].values))
+        guess, truth = (
+            v[field.name][:, -field.width :] for v in (outcome.predictions[k], outcome.truths[k].values)
+        )
         shown = [
             v[:, 0] if field.width == 1 else np.linalg.norm(v, axis=1) for v in (truth, guess, guess - truth)
         ]

@@ -78,9 +78,9 @@ def _say(*lines: str, file: Any = None) -> None:
 class ShapeCLI(LightningCLI):
     """Train and judge models."""
 
-    def __init__(self, *classes: Any, args: list[str], **settings: Any) -> None:
-        self.command = args[0]
-        super().__init__(*classes, args=args, **settings)
+    def __init__(self, *classes: Any, **settings: Any) -> None:
+        self.command = settings["args"][0]
+        super().__init__(*classes, **settings)
 
     def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
         """Only the one at hand, since each takes a while to get its parser."""

@@ -136,5 +136,6 @@ class ElasticMatch(Registration):
 
     @classmethod
     def of(cls, source: Shape, tensors: storage.Tensors, values: dict[str, Any]) -> Self:
-        parts = {name: tensors[name] for name in _TENSORS} | {name: values[name] for name in _PLAIN}
+        parts = {name: values[name] for name in _PLAIN}
+        parts |= {name: tensors[name] for name in _TENSORS}
         return cls(_SPACES[values["metric"]](**values["settings"]), source, **parts)

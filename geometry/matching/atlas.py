@@ -142,7 +142,7 @@ class BaseAtlas(Generic[R]):
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        def build(shape: Shape, tensors: storage.Tensors, values: dict[str, Any]) -> Self:
+        def build(shape: Shape, tensors: storage.Tensors, values: dict[str, Any]) -> Any:
             matches = {}
             for k, (name, plain) in enumerate(values["matches"].items()):
                 own = {key: part if key in cls.SHARED else part[k] for key, part in tensors.items()}

@@ -59,7 +59,8 @@ def without_spray(sample: Sample, d: int) -> Sample:
     count = 5 * size(d, 2) + 2
     if d > 3 or d == sample.points.shape[1] or len(sample.points) < 5 * count:
         return sample
-    found, usual = _hovering(sample.points, d, *(x[:, :count] for x in sample.probe), sure=True)
+    lengths, near = (x[:, :count] for x in sample.probe)
+    found, usual = _hovering(sample.points, d, lengths, near, sure=True)
     if found.sum() < (3 if np.median(usual) < 0.002 else 12):  # A rough scan has a few such bumps.
         return sample
     for _ in range(4):

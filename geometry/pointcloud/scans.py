@@ -22,7 +22,7 @@ class _Layout(NamedTuple):
         between: And on both sides, which for n lines is (n − 2) / n.
         foreign: The share whose next line is not a turn of their own.
         bend: The usual angle by which a line turns over the length of a gap.
-        count: Of the lines, the long ones counting for most.
+        lines: Their number, the long ones counting for most.
         length: Of the usual line, in points, of which there are about 1.5 to a gap.
     """
 
@@ -30,7 +30,7 @@ class _Layout(NamedTuple):
     between: float
     foreign: float
     bend: float
-    count: float
+    lines: float
     length: float
 
 
@@ -71,7 +71,7 @@ def _is_scan(layout: _Layout, d: int, dense: bool) -> bool:
     if layout.foreign < 0.5:  # a coil
         if layout.between < 0.42 or layout.bend > 0.25 or d > 1:
             return False
-    elif layout.length < 4 or layout.between < (0.15 if layout.count >= 6 and d == 1 else 0.42):
+    elif layout.length < 4 or layout.between < (0.15 if layout.lines >= 6 and d == 1 else 0.42):
         return False
     elif layout.between > 0.63 and layout.bend < 0.7 and layout.length >= 7 and d == 1:
         return True
@@ -101,8 +101,8 @@ def _layout(points: np.ndarray, lined: np.ndarray, frames: np.ndarray, labels: n
         (beside & opposite[each, other] & (turn(other) < 0.8)).mean(),
         (across[each, one] & (labels[near[each, one]] != labels[rows])).mean(),
         np.median(turn(ahead) * lengths[each, one] / lengths[each, ahead]),
-        len(rows) ** 2 / (sizes @ sizes),
-        np.median(sizes[labels[rows]]),
+        float(len(rows) ** 2 / (sizes @ sizes)),
+        float(np.median(sizes[labels[rows]])),
     )
 
 

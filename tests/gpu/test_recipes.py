@@ -17,7 +17,7 @@ from shapezoo.models.registry import ARCHITECTURES
 from shapezoo.scripts.main import main
 
 TESTS = Path(__file__).parents[1]  # from where a rank can import the callback
-SHAPES = ["--data.root={folder}/surfaces", "--trainer.max_epochs=20"]
+SHAPES = ["--data.root={folder}/surfaces", "--trainer.max_epochs=40"]
 LAPLACE = ["--data.name=laplace", "--data.count=40", "--model.width=32", "--trainer.max_steps=100"]
 FLAGS = {
     "eells": ["--data.name=dipole", "--model.folds=2", "--trainer.max_epochs=3"],
@@ -67,8 +67,13 @@ def words(recipe, folder, out):
 
 
 def check_learned(out):
-    losses = read_table(out / "metrics.csv").numbers("val/loss")
-    if load_pretrained(out).network.name == "operator":  # its build has fitted it before the first validation
+    metrics, model = read_table(out / "metrics.csv"), load_pretrained(out)
+    losses = metrics.numbers("val/loss")
+    if model.task.headline == "accuracy":
+        assert metrics.numbers("test/accuracy")[-1] == 1
+    elif model.network.name == "varigrad-autoencoder":
+        assert losses[-2] < 0.5 * losses[0]
+    elif model.network.name == "operator":  # its build has fitted it before the first validation
         assert min(losses[:-1]) < 0.05
     else:
         assert min(losses[1:-1]) < 0.9 * losses[0]
@@ -85,6 +90,15 @@ def test_every_recipe_learns_and_predicts_as_on_the_cpu(recipe, precision, folde
     model = load_pretrained(tmp_path)
     truth = model.probe()
     assert error(model.to(DEVICE).probe().cpu(), truth) < 1e-3
+    if model.task.headline == "accuracy":
+        tables = {device: tmp_path / f"{device}.csv" for device in ("cpu", DEVICE)}
+        for device, out in tables.items():
+            assert (
+                main(["predict", str(tmp_path), f"{folder}/surfaces", f"--device={device}", f"--out={out}"])
+                == 0
+            )
+        on_cpu, on_card = (read_table(tables[device]).numbers("confidence") for device in ("cpu", DEVICE))
+        assert abs(on_cpu - on_card).max() < 1e-4
 
 
 @pytest.mark.skipif(DEVICE == "cuda" and torch.cuda.device_count() < 2, reason="needs two cards")

@@ -58,7 +58,7 @@ def test_corresponding_surfaces_are_joined_point_for_point(tmp_path):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_an_atlas_finds_the_mean_and_stats_the_trend(metric, tmp_path):
+def test_an_atlas_finds_the_mean_and_stats_the_trend(metric, tmp_path, capsys):
     depths = {f"s{k}": 0.1 + 0.02 * k for k in range(7)}
     written(tmp_path / "in", **{name: moved(egg(d, 130 + k)) for k, (name, d) in enumerate(depths.items())})
     assert shapezoo("atlas", tmp_path / "in", "--metric", metric, "--out", tmp_path / "atlas") == 0
@@ -72,6 +72,7 @@ def test_an_atlas_finds_the_mean_and_stats_the_trend(metric, tmp_path):
     assert shapezoo("stats", tmp_path / "atlas", tmp_path / "t.csv", "--out", tmp_path / "stats") == 0
     result = read_table(tmp_path / "stats" / "test.csv")
     assert result.numbers("r2") > 0.8 and result.numbers("p") < 0.05
+    assert capsys.readouterr().err.count("takes out size") == 2 * (metric == "srv")
     with pytest.raises(InputError, match="it is a stored elastic atlas"):
         Atlas.load(tmp_path / "atlas" / "atlas.safetensors")
 
