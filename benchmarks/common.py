@@ -1,6 +1,8 @@
 """What the benchmarks share: the real data, and changed copies of test shapes."""
 
 import os
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -17,6 +19,23 @@ DATA = Path(os.environ.get("SHAPEZOO_TEST_DATA", ROOT.parent / "shared" / "data"
 WORK = ROOT / "runs" / "benchmarks"
 if (DATA / "public").is_dir():
     os.environ.setdefault("SHAPEZOO_DATA", str(DATA / "public"))
+
+COMMAND = [sys.executable, "-m", "shapezoo.scripts"]
+
+# A child's peak starts at its parent's size, so a small process stands in between.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
+"""
+
+
+def timed(*words):
+    """The seconds and the peak megabytes of a `shapezoo` command."""
+    return list(
+        map(float, subprocess.check_output([sys.executable, "-c", _MEASURE, *COMMAND, *words]).split())
+    )
 
 
 def folder(name):

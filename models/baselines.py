@@ -3,12 +3,11 @@
 import warnings
 from collections.abc import Callable, Iterator
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from sklearn.base import clone
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.base import BaseEstimator, clone
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import SVC
@@ -21,8 +20,26 @@ from .networks.autoencoder import TemplateNetwork
 
 _MOST = 4000  # training shapes: kernel machines are quadratic in them
 _BLOCK = 256  # rows of a kernel matrix that are worked out at once
-_NAMES = {SVC: "SVM", KernelRidge: "kernel ridge", LinearDiscriminantAnalysis: "LDA"}
 Fold = tuple[np.ndarray, np.ndarray]
+
+
+class ShrunkLDA(BaseEstimator):
+    """scikit-learn's `LinearDiscriminantAnalysis("lsqr", shrinkage=0.1)`, without its slow SVD."""
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Self:
+        self.classes, member, counts = np.unique(y, return_inverse=True, return_counts=True)
+        means = np.stack([x[member == k].mean(0, dtype=float) for k in range(len(counts))])
+        scatter = np.cov(x - means[member], rowvar=False, bias=True)
+        floor = 0.1 * scatter.diagonal().mean() or 1.0
+        self.slopes = np.linalg.solve(0.9 * scatter + floor * np.eye(len(scatter)), means.T)
+        self.offsets = np.log(counts) - (means.T * self.slopes).sum(0) / 2
+        return self
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return self.classes[(x @ self.slopes + self.offsets).argmax(1)]
+
+
+_NAMES = {SVC: "SVM", KernelRidge: "kernel ridge", ShrunkLDA: "LDA"}
 
 
 class Examples(NamedTuple):
@@ -100,7 +117,7 @@ def _learners(
         else:
             yield gamma, [KernelRidge(strength**-2.0, kernel="precomputed") for strength in strengths]
     if classify and several and count > 4 * distinct:
-        yield None, [LinearDiscriminantAnalysis("lsqr", shrinkage=0.1)]
+        yield None, [ShrunkLDA()]
 
 
 class _Features:

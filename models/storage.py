@@ -67,8 +67,8 @@ def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Any:
 
 
 class _Unfilled(TorchFunctionMode):
-    """Skips the drawing, scaling and copying of first weights. On the meta device, torch imports its compiler for
-    them, which takes longer than all the rest of a prediction."""
+    """Skips the drawing, scaling and copying of first weights. On the meta device, torch imports its
+    compiler for them, which takes longer than all the rest of a prediction."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.__name__, kwargs or {}

@@ -82,8 +82,8 @@ def measure_geodesics(command: str, options: argparse.Namespace) -> None:
             folder.table("nodes.csv", _table({"node": graph[0]}, marked, {"misfit": misfit}))
             text = f"Half of the {len(marked)} nodes miss their distances by under {np.median(misfit):.3g}"
             sections.append(Section("Graph", f"{text} (root mean square). See nodes.csv."))
-        figure = _figure(cloud.points.numpy(), sources, fields, list(paths.values()), marked)
-        folder.file("geodesic.png", png(figure))
+        figure = png(_figure(cloud.points.numpy(), sources, fields, list(paths.values()), marked))
+        folder.file("geodesic.png", figure)
         text = f"{len(cloud.points):,} points on a manifold of dimension {cloud.dim}, from both sides."
         sections.insert(0, Section("The cloud", text, figure=figure))
         write_page(folder.path("report.html"), f"Geodesics on {options.cloud.name}", sections, notes)

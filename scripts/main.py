@@ -27,10 +27,16 @@ COMMANDS = {
 }
 
 
+def _leave_garbage() -> None:
+    """The system frees memory sooner than a last collection does. But Triton would list what is left."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main(argv: list[str] | None = None) -> int:
     if argv is None:  # the process is ours. Going through all of torch's objects takes 0.1 s each time
         gc.set_threshold(2000, 10, 100)
-        atexit.register(gc.freeze)
+        atexit.register(_leave_garbage)
         argv = sys.argv[1:]
     parser = argparse.ArgumentParser(
         "shapezoo",

@@ -28,7 +28,7 @@ class Section(NamedTuple):
     heading: str
     text: str = ""
     rows: Sequence[Mapping[str, object]] = ()
-    figure: Figure | None = None
+    figure: Figure | bytes | None = None  # or its PNG, if that is at hand
     scene: str = ""
 
 
@@ -48,7 +48,9 @@ def write_page(path: Path, title: str, sections: Sequence[Section], warnings: Se
         sections=sections,
         warnings=warnings,
         script=any(section.scene for section in sections) and get_plotlyjs(),
-        encoded=lambda figure: base64.b64encode(png(figure)).decode(),
+        encoded=lambda figure: base64.b64encode(
+            figure if isinstance(figure, bytes) else png(figure)
+        ).decode(),
     )
     for warning in warnings:
         print(warning, file=sys.stderr)

@@ -51,9 +51,12 @@ def write_spectrum(command: str, options: argparse.Namespace) -> None:
         fields = modes if shape.dim in (2, 3) else shades
         arrays = {f"mode_{k}": fields[:, k].astype("f4") for k in range(len(values))}
         results.shape("modes.ply", coloured(shape, shades[:, shown]), **arrays)
-        figures = {"spectrum.png": _staircase(values), "modes.png": _gallery(points, values, modes, shades)}
+        figures = {
+            "spectrum.png": png(_staircase(values)),
+            "modes.png": png(_gallery(points, values, modes, shades)),
+        }
         for name, figure in figures.items():
-            results.file(name, png(figure))
+            results.file(name, figure)
         facts = {
             "points": len(points),
             "dimension": f"{manifold.dimension} in {shape.dim}",

@@ -7,8 +7,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from scipy.linalg import cho_solve_banded, cholesky_banded
+from scipy.linalg import cholesky_banded
+from scipy.linalg.lapack import dtbtrs
 from torch import Tensor
 
 from ..manifolds import Manifold
@@ -37,6 +39,19 @@ class Linearised(NamedTuple):
     of_bends: Tensor  # C×Rn×Kn
     misses: Tensor  # N×n
     of_misses: Tensor  # N×n×Kn
+
+
+class Factor(NamedTuple):
+    """The band of L. Calling it solves LLᵀx = b."""
+
+    band: np.ndarray
+
+    def half(self, b: Tensor, transposed: bool = False) -> Tensor:
+        """L⁻¹b, whose square is bᵀx."""
+        return torch.from_numpy(dtbtrs(self.band, b.numpy(), "L", "NT"[transposed])[0])
+
+    def __call__(self, b: Tensor) -> Tensor:
+        return self.half(self.half(b), transposed=True)
 
 
 class Bending:
@@ -107,8 +122,8 @@ class Bending:
         local = (jacobian.mT @ columns).reshape(cells.numel(), n, -1)
         return total.index_add_(0, cells.flatten(), local).flatten(0, 1)
 
-    def factorised(self, linear: Linearised, weight: float, damping: float) -> Callable[[Tensor], Tensor]:
-        """The solver of the normal equations, by a banded Cholesky factorisation."""
+    def factorised(self, linear: Linearised, weight: float, damping: float) -> Factor:
+        """The normal equations, by a banded Cholesky factorisation."""
         n, cells = self.manifold.dim, self.mesh.cells
         size, width = len(self.values) * n, self._band * n
         band = self.values.new_zeros(size * width + 1)  # the last place takes the upper triangle
@@ -132,8 +147,7 @@ class Bending:
             )
         matrix = band[:-1].view(size, width).numpy().T
         matrix[0] *= 1 + damping
-        factor = cholesky_banded(matrix, overwrite_ab=True, lower=True, check_finite=False)
-        return lambda b: torch.from_numpy(cho_solve_banded((factor, True), b.numpy(), check_finite=False))
+        return Factor(cholesky_banded(matrix, overwrite_ab=True, lower=True, check_finite=False))
 
     def step(self, weight: float) -> tuple[float, float, Callable[[], float]]:
         """One step, with Marquardt's damping if it needs any.
@@ -170,7 +184,7 @@ class Bending:
             signs = torch.randint(2, (count, probes), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
             z = (signs / probes**0.5 if probes < count else torch.eye(count)).to(self.values)
             pulled = self._scattered(own, linear.of_misses, z.view(*linear.misses.shape, probes))
-            return float(z.square().sum() - (pulled * solve(pulled)).sum())
+            return float(z.square().sum() - solve.half(pulled).square().sum())
 
         return squares, gain, freedom
 

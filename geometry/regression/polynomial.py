@@ -18,6 +18,7 @@ from .starts import starts, steps_for
 Loss = Literal["squared", "huber", "tukey"]
 
 _MOST_ORDER, _MOST_STEPS, _FARTHEST = 12, 1024, 100
+_ENOUGH = 2048  # values, to choose among the starts
 
 
 @dataclass(frozen=True)
@@ -131,10 +132,11 @@ def _best_start(problems: Problems, order: int) -> tuple[Tensor, int]:
     state = torch.cat(starts(problems, order, problems.manifold.mean(problems.values)), 1)
     if state.shape[1] == 1:
         return state, 2
-    each, steps = (
-        problems._replace(which=problems.which.expand(state.shape[1], -1)),
-        steps_for(problems, state),
-    )
+    rows = problems.which[0].argsort(stable=True)[:: max(len(problems.values) // _ENOUGH, 1)]
+    used, which = problems.which[0, rows].unique(return_inverse=True)
+    times, values, weights = problems.times[used], problems.values[rows], problems.weights[rows]
+    each = Problems(problems.manifold, times, which.expand(state.shape[1], -1), values, weights)
+    steps = steps_for(problems, state)
     state, cost, _ = descend(each, state, steps, 1e-3)
     return state[:, cost.nan_to_num(torch.inf).argmin(), None], steps
 

@@ -190,7 +190,7 @@ class _Sites:
 
     def _affordable(self) -> float:
         d = self.domain.dim
-        cell = min(self.spacing / (1, 3, 1)[d - 1], self.sides.max() / (32, 24, 8)[d - 1])
+        cell = min(self.spacing / (1, 3, 1)[d - 1], self.sides.max() / (32, 24, 4)[d - 1])
         while cell < self.sides.max() / 4 and self._numbers(cell)[0] > 2**24:
             cell *= 1.05
         return cell

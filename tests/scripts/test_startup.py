@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from doc_samples import SAMPLES
 from helpers import lumpy
 
 from shapezoo.datamodules.problems import PROBLEMS
@@ -63,6 +64,26 @@ def test_no_pretrained_model_waits_for_a_training_or_drawing_library(tmp_path):
     modules = imported(commands, tmp_path)
     assert "torch" in modules
     assert sorted(modules & (TRAINING | DRAWING)) == []
+
+
+def test_no_solver_waits_for_a_training_library(tmp_path):
+    for name in ("poses.txt", "rats.csv", "scan.xyz", "source.ply", "target.ply"):
+        SAMPLES[name](tmp_path / name)
+    for k in range(4):
+        write_shape(tmp_path / "few" / f"s{k}.csv", lumpy("curve", 40 + k))
+    (tmp_path / "ages.csv").write_text("file,age\ns0,1\ns1,3\ns2,2\ns3,7\n")
+    lines = [
+        "regress poses.txt --spline --out=a",
+        "regress rats.csv --permutations=9 --out=b",
+        "register source.ply target.ply --out=c",
+        "register few/s0.csv few/s1.csv --metric=sobolev --out=d",
+        "atlas few --rounds=0 --out=e",
+        "stats e ages.csv --out=f",
+        "distance few --metric=srv --out=g",
+        "spectrum scan.xyz --modes=4 --out=h",
+        "geodesic scan.xyz --out=i",
+    ]
+    assert sorted(imported(map(str.split, lines), tmp_path) & TRAINING) == []
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
