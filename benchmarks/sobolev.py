@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -22,13 +23,13 @@ from shapezoo.geometry.remesh import subdivide
 from shapezoo.losses import SobolevLoss
 
 
-def timed(work, *args, repeats=1):
+def timed(work, *args, repeats=1, clock=time.perf_counter):
     """The result, and the median of the seconds."""
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = work(*args)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return result, float(np.median(seconds))
 
 
@@ -90,6 +91,14 @@ def geomstats_solvers(source, weights, nodes):
     }
 
 
+def geomstats_as_it_comes(source, target):
+    """With no argument changed. All six of its weights are then 1, so it minimises another energy."""
+    from geomstats.geometry.discrete_surfaces import DiscreteSurfaces
+
+    geodesic = DiscreteSurfaces(source.cells).metric.geodesic(source.points, end_point=target.points)
+    return geodesic(torch.linspace(0, 1, 9).double())
+
+
 def geodesics():
     """Every path has nine frames. `theirs` is the energy under geomstats' own discretisation."""
     for name, (source, target) in corresponding().items():
@@ -104,7 +113,9 @@ def geodesics():
         }
         solvers = geomstats_solvers(source, space.weights, len(match.path))
         for title, solver in solvers.items():
-            paths[f"geomstats, {title}"] = timed(solver.discrete_geodesic_bvp, target.points, source.points)
+            ends, repeats = (target.points, source.points), 1 if "100" in title else 3
+            paths[f"geomstats, {title}"] = timed(solver.discrete_geodesic_bvp, *ends, repeats=repeats)
+        paths["geomstats, all defaults"] = timed(geomstats_as_it_comes, source, target)
         print(f"{name}, {source.n_atoms} faces: {match}")
         for title, (path, took) in paths.items():
             steps = step_energies(path, source, space.weights)
@@ -151,7 +162,8 @@ def pair():
 def others():
     """Random pairs, within a class where there are classes.
 
-    Left out is what served to set the defaults: every other class of mpeg7 and shrec11, and 24 spines.
+    Left out is what served to set the defaults: every other class of mpeg7 and shrec11, and 24 spines. The
+    first five pairs that converge are also matched the other way, under the same weights.
     """
     rng = np.random.default_rng(2)
     counts = {"hippocampus": 12, "heartbeat": 6, "coca": 20, "passiflora": 20, "cells": 20, "airfoils": 20}
@@ -165,21 +177,25 @@ def others():
             labels, read = np.asarray(cohort.targets.values), cohort.shape
             groups = [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
             groups = groups[1::2] if name in ("mpeg7", "shrec11") else groups
-        statuses, errors, seconds = Counter(), [], []
+        statuses, errors, seconds, ratios = Counter(), [], [], []
         for _ in range(count):
             group = groups[rng.integers(len(groups))]
             try:
-                match, took = timed(
-                    Sobolev().match, *(read(group[k]) for k in rng.permutation(len(group))[:2])
-                )
+                source, target = (read(group[k]) for k in rng.permutation(len(group))[:2])
+                match, took = timed(Sobolev().match, source, target, clock=time.process_time)
             except InputError as error:
                 statuses["other topology" if "topolog" in str(error) else str(error)] += 1
                 continue
             statuses[match.status] += 1
             errors.append(match.error)
             seconds.append(took)
+            if match.converged and statuses["converged"] <= 5:
+                with suppress(InputError):
+                    if (back := match.space.match(target, source)).converged:
+                        ratios.append(max(back.distance / match.distance, match.distance / back.distance))
         print(
-            f"{name}: {dict(statuses)}; median {np.median(errors):.2%}, {np.median(seconds):.2f} s",
+            f"{name}: {dict(statuses)}; median {np.median(errors):.2%}, {np.median(seconds):.2f} s "
+            f"(most {max(seconds):.1f}); longer way over shorter {np.sort(ratios).round(2)}",
             flush=True,
         )
 

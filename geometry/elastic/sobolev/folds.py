@@ -6,7 +6,7 @@ import torch
 from ...atoms import atoms
 from ...topology import _neighbours
 
-_SLIVER = 0.02  # of the mean size. A smaller cell has no direction to speak of
+SLIVER = 0.02  # of the mean size. A smaller cell has no direction to speak of
 _COLLAPSED = 0.01  # of a cell's share of the whole at the start
 
 
@@ -15,11 +15,13 @@ def folds(path: np.ndarray, cells: np.ndarray) -> bool:
     vectors = atoms(torch.from_numpy(path[:, cells]))[1].numpy()
     sizes = np.linalg.norm(vectors, axis=2)
     sizes /= sizes.mean(1, keepdims=True) + 1e-300
-    pairs, clash, _ = _neighbours(cells)
-    signs, solid = 1 - 2 * clash[:, None], sizes[0] > _SLIVER
+    (pairs, clash, _), curve = _neighbours(cells), cells.shape[1] == 2
+    signs, solid = 1 - 2 * clash[:, None], sizes[0] > SLIVER
     collapsed = (sizes < _COLLAPSED * sizes[0]).any(0)
     flipped = ((vectors[1:] * vectors[:-1]).sum(2) < 0).any(0)
-    pleated = (_agreement(vectors[0], pairs, signs) > 0) & (_agreement(vectors[-1], pairs, signs) < -0.9)
+    before, after = (_agreement(frame, pairs, signs, curve) for frame in vectors[[0, -1]])
+    # A pixel's corner is a right angle, so no bound may lie there.
+    pleated = (before > (-0.3 if curve else 0)) & (after < -0.9)
     if ((collapsed | flipped | pleated) & solid).any():
         return True
     if path.shape[2] == 3:
@@ -28,14 +30,16 @@ def folds(path: np.ndarray, cells: np.ndarray) -> bool:
     sides = vectors[..., 0] + 1j * vectors[..., 1]
     angles = np.angle(sides[:, pairs[:, 0]] * sides[:, pairs[:, 1]].conj() * signs[:, 0])
     hairpins = (np.abs(np.diff(angles, axis=0)) > np.pi).any(0)
-    return bool((hairpins & solid[pairs].all(1) & (np.abs(angles[0]) < np.pi / 2)).any())
+    return bool((hairpins & solid[pairs].all(1) & (np.abs(angles[0]) < 0.6 * np.pi)).any())
 
 
-def _agreement(vectors: np.ndarray, pairs: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """The cosine between each cell's direction and the sum of its neighbours'."""
-    around = np.zeros_like(vectors)
+def _agreement(vectors: np.ndarray, pairs: np.ndarray, signs: np.ndarray, curve: bool) -> np.ndarray:
+    """The cosine between each cell's direction and the sum of its neighbours'.
+
+    On a curve it is their mean cosine: at the blunt tip of a limb, the two cancel in the sum.
+    """
+    sizes, around, total = np.linalg.norm(vectors, axis=1), np.zeros_like(vectors), np.zeros(len(vectors))
     for own, other in (pairs.T, pairs.T[::-1]):
         np.add.at(around, own, vectors[other] * signs)
-    return (vectors * around).sum(1) / (
-        np.linalg.norm(vectors, axis=1) * np.linalg.norm(around, axis=1) + 1e-300
-    )
+        np.add.at(total, own, sizes[other])
+    return (vectors * around).sum(1) / (sizes * (total if curve else np.linalg.norm(around, axis=1)) + 1e-300)

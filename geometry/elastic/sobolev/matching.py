@@ -14,6 +14,7 @@ from ...matching.resolution import split
 from ...progress import with_progress
 from ...shape import Shape
 from ...simplices import hat_gradients, volumes
+from .creases import crease_cost
 from .paths import Energy, Path, Solution, straightened
 
 WIDTHS = {"curve": 0.05, "surface": 0.13}  # of the finest data term, in radii of the target
@@ -32,6 +33,15 @@ class Fit(NamedTuple):
 
     def solve(self, rest: Path, guess: np.ndarray | None, finest: float) -> Solution:
         """From the path that stays at the source. `guess` is a displacement, dropped if it is of no help."""
+        first = self._attempt(rest, guess, finest, guarded=False)
+        if not first.path.folds():
+            return first
+        second = self._attempt(rest, guess, finest, guarded=True)
+        return (first if second.path.folds() else second)._replace(
+            iterations=first.iterations + second.iterations
+        )
+
+    def _attempt(self, rest: Path, guess: np.ndarray | None, finest: float, guarded: bool) -> Solution:
         doublings = math.floor(math.log2(self.goal.radius / self.source.radius / finest))
         widths = [finest * 2**k for k in range(max(doublings, 0), -1, -1)]
         moves = [rest.terms[0], self._stretch(rest)] + ([] if guess is None else [guess])
@@ -43,9 +53,11 @@ class Fit(NamedTuple):
         # A close start has nothing to learn from coarse detail.
         while len(widths) > 1 and self._cost(path, widths[1]) < 0.1 * widths[1] ** 2:
             widths = widths[1:]
+        growth = self.goal.radius / self.source.radius
+        guard = crease_cost(self.seen(rest).whole, growth, finest) if guarded else None
         for width in with_progress(widths, "Matching"):
             degree, tolerance = (2, 0.01) if width == finest else (1, 0.05)
-            path, settled, steps = self._descend(path.raised(degree), width, factors[width], tolerance)
+            path, settled, steps = self._descend(path.raised(degree), width, factors[width], tolerance, guard)
             count += steps
         path, straight, steps = straightened(path, self.iterations, 1e-3)
         return Solution(path, settled and straight, count + steps)
@@ -77,14 +89,22 @@ class Fit(NamedTuple):
         points, cost = self._term(path, width)
         return float(cost(points))
 
-    def _descend(self, path: Path, width: float, factor: float, tolerance: float) -> Solution:
+    def _descend(
+        self,
+        path: Path,
+        width: float,
+        factor: float,
+        tolerance: float,
+        guard: Callable[[Tensor], Tensor] | None,
+    ) -> Solution:
         metric, radius = path.metric, self.source.radius
         (points, cost), before = self._term(path, width), torch.from_numpy(path.terms)
         carried = _interpolation(self.seen(path).whole, points.double().numpy(), width)
 
         def objective(terms: Tensor) -> Tensor:
             moved = points + carried(((terms[0] - before[0]) / radius).float())
-            return cost(moved) + Energy.apply(terms, path) * (factor / radius**2)
+            value = cost(moved) + Energy.apply(terms, path) * (factor / radius**2)
+            return value + width**4 * guard(terms[0] / radius) if guard else value
 
         # The data term's Hessian is like more of a₀, and acts on the first term alone.
         a0, a1, a2 = metric.weights

@@ -140,4 +140,5 @@ def straightened(path: Path, iterations: int, tolerance: float = 1e-4) -> Soluti
         count += steps
         if not settled or np.abs(path.speeds() / path.energy()[0] ** 0.5 - 1).max() < _EVEN:
             return Solution(path, settled, count)
+        tolerance /= 3  # or it was the stop that left the speed uneven, and not the degree
     return Solution(path, False, count)

@@ -12,6 +12,7 @@ from ...matching.data import Marks
 from ...matching.misfit import misfit
 from ...matching.result import TOLERANCE, Status
 from ...matching.settings import Align, allowed_pose, check_settings
+from ...measure import typical_radius
 from ...precision import full_precision
 from ...progress import with_progress
 from ...shape import Shape, as_float
@@ -20,12 +21,17 @@ from .matching import WIDTHS, Fit
 from .mesh import Mesh
 from .metric import checked_weights, default_weights, shares
 from .operator import Metric
-from .paths import Path, joining, straightened
+from .paths import FRAMES, Path, joining, straightened
 from .shooting import shoot
+from .smoothing import SCALE, smoothed
+
+_MOST_RATIO = 30  # of a shape's size to that which set the default weights
 
 
 class Sobolev(ElasticSpace):
     """The metric ∫ a₀|v|² + a₁|dv|² + a₂|Δv|² on curves or on triangle surfaces. Vectors are …×N×D.
+
+    Under data="varifold", every method takes a rough curve as its smoother `anchor`.
 
     Args:
         weights: a₀, a₁ and a₂. By default they come from the size of the first shape that the space meets,
@@ -39,7 +45,7 @@ class Sobolev(ElasticSpace):
         iterations: The most for each level of detail.
     """
 
-    NAME = "sobolev"
+    NAME, OFFSET = "sobolev", 0.12
 
     def __init__(
         self,
@@ -64,6 +70,7 @@ class Sobolev(ElasticSpace):
             int(iterations),
         )
         self.data_sigma = None if data_sigma is None else float(data_sigma)
+        self._radius: float | None = None  # of the shape that set the weights
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -78,18 +85,38 @@ class Sobolev(ElasticSpace):
         return space
 
     def anchor(self, shape: Shape) -> Shape:
-        """The shape itself, once it is checked: the space keeps any mesh and its numbering."""
-        self._metric(shape)
-        return shape
+        """With the same mesh and numbering. It is the shape itself, unless that is a rough curve."""
+        return self._smooth(shape, self._metric(shape).mesh)
+
+    def _smooth(self, x: Shape, mesh: Mesh) -> Shape:
+        if self.data == "landmarks" or x.kind != "curve":
+            return x
+        points, scale = mesh.at_vertices(x.points), SCALE * typical_radius([mesh.bare(x)])
+        if (smooth := smoothed(mesh, points, min(scale, self.data_sigma or scale))) is points:
+            return x
+        return x.with_points(x.points + mesh.at_points(smooth - points, x.points))
 
     def _metric(self, x: Shape, name: str = "the shape") -> Metric:
         mesh = Mesh.of(x, name)
-        self.weights = self.weights or default_weights([x])
+        if self.weights is None:
+            self.weights, self._radius = (
+                default_weights([self._smooth(x, mesh)]),
+                typical_radius([mesh.bare(x)]),
+            )
+        elif (
+            self._radius
+            and not 1 / _MOST_RATIO < (ratio := typical_radius([mesh.bare(x)]) / self._radius) < _MOST_RATIO
+        ):
+            raise InputError(
+                f"{name} is {ratio:.3g} times the size of the first shape that this space met, which set its "
+                "weights: make a new Sobolev(), or give it weights"
+            )
         return Metric(mesh, self.weights)
 
     def inner(self, x: Shape, u: Tensor, v: Tensor) -> Tensor:
-        """Differentiable in u, v and the points of x, on their device."""
+        """Differentiable in u, v and the points of x's anchor, on their device."""
         metric, u, v = self._metric(x), _vectors(x, u), _vectors(x, v)
+        x = self._smooth(x, metric.mesh)
         rows, cells = (torch.from_numpy(a).to(x.points.device) for a in (metric.mesh.rows, metric.mesh.cells))
         # tangent_pca meets one vector, repeated without a copy, with many: G is applied to that one alone.
         one = u[tuple(slice(None if stride else 1) for stride in u.stride()[:-2])]
@@ -100,7 +127,7 @@ class Sobolev(ElasticSpace):
         else:
             a, b = torch.broadcast_tensors(a, b)
             values = shares(points, cells, a, b, metric.weights).sum(-1)
-        return values.expand(torch.broadcast_shapes(u.shape, v.shape)[:-2]).to(v.dtype).contiguous()
+        return values.expand(np.broadcast_shapes(u.shape, v.shape)[:-2]).to(v.dtype).contiguous()
 
     def exp(self, x: Shape, v: Tensor) -> Shape:
         return self._shoot(x, v, x.points.new_zeros(0, *x.points.shape))[0]
@@ -113,6 +140,7 @@ class Sobolev(ElasticSpace):
         metric, v = self._metric(x), _vectors(x, v)
         if v.ndim != 2:
             raise InputError(f"a geodesic has one velocity, not {tuple(v.shape[:-2])}")
+        x = self._smooth(x, metric.mesh)
         move, carried = shoot(metric, *map(metric.mesh.at_vertices, (x.points, v, w)))
         end = x.with_points(x.points.detach() + metric.mesh.at_points(move, x.points))
         return end, metric.mesh.at_points(carried, w)
@@ -128,8 +156,11 @@ class Sobolev(ElasticSpace):
         metric = self._metric(x, "the source")
         mesh, exact = metric.mesh, self.data == "landmarks"
         other = _target_mesh(x, mesh, target, exact)
-        target = other.bare(target)
-        source, seen = (Marks.of(shape, self.data, None, None) for shape in (mesh.bare(x), target))
+        anchor, smooth = self._smooth(x, mesh), self._smooth(target, other)
+        rough, target = smooth is not target, other.bare(target)
+        source, seen = (
+            Marks.of(shape, self.data, None, None) for shape in (mesh.bare(anchor), other.bare(smooth))
+        )
         width = self.data_sigma or WIDTHS[x.kind] * seen.radius
         if not exact and not (least := 0.01 if x.kind == "surface" else 0.001) <= width / seen.radius <= 10:
             limits = f"{least * seen.radius:.3g} and {10 * seen.radius:.3g}"
@@ -137,29 +168,34 @@ class Sobolev(ElasticSpace):
         source, seen = (marks.at_detail(width / 4) for marks in (source, seen))
         rotation, centre, mirrored = allowed_pose(source, seen, self.align)
 
-        points = mesh.at_vertices(x.points)
+        def facing(marks: Marks) -> Marks:
+            return marks.mapped(
+                lambda y: (y * marks.radius + (marks.centre - centre)) @ rotation.T / source.radius
+            )
+
+        points = mesh.at_vertices(anchor.points)
         if exact:
             end = ((target.points - centre) @ rotation.T + source.centre).numpy()
             path, settled, iterations = straightened(joining(metric, points, end), self.iterations)
             error = 0.0
         else:
-            goal = seen.mapped(
-                lambda y: (y * seen.radius + (seen.centre - centre)) @ rotation.T / source.radius
-            )
-            fit = Fit(source, goal, self.stiffness, self.iterations)
+            fit = Fit(source, facing(seen), self.stiffness, self.iterations)
             guess = None if start is None else mesh.at_vertices(_vectors(x, start))
             rest = Path(metric, points, 0 * points[None])
             path, settled, iterations = fit.solve(rest, guess, width / source.radius)
+            goal = facing(Marks.of(target, self.data, None, None)) if rough else fit.goal
             if not (error := misfit(fit.seen(path), goal)) < TOLERANCE:
                 _check_topology(mesh, other)
 
         status: Status = "unfinished" if not settled else "converged" if error < TOLERANCE else "misfit"
         like = x.points.detach().to(torch.promote_types(x.points.dtype, torch.float32))
+        # What the smoothing took away fades in step with the path, which so begins at the source itself.
+        moves = path.displacements() + FRAMES[:, None, None] * (points - mesh.at_vertices(x.points))
         return ElasticMatch(
             self,
             x,
             mesh.at_points(path.velocity(), like),
-            like + mesh.at_points(path.displacements(), like),
+            like + mesh.at_points(moves, like),
             path.energy()[0] ** 0.5,
             rotation,
             centre - source.centre @ rotation,
@@ -179,6 +215,8 @@ class Sobolev(ElasticSpace):
         Returns:
             For each frame, `other` with its own mesh and pose. The first is `other` itself.
         """
+        if not frames:
+            raise InputError("a motion needs at least one frame")
         if not (link := self.match(other, frames[0])).converged:
             raise InputError(f"the shape cannot be registered to the first frame: {link.advice}")
         unaligned, there = self.fitted(other), link.moved()

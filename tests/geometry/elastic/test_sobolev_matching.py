@@ -10,6 +10,7 @@ from helpers import circle, flipped, lumpy, moved, renumbered, sphere
 from shapezoo.geometry import InputError, Shape, read_shape
 from shapezoo.geometry.elastic import Sobolev
 from shapezoo.geometry.elastic.match import ElasticMatch
+from shapezoo.geometry.elastic.sobolev import creases
 from shapezoo.geometry.elastic.sobolev.folds import folds
 from shapezoo.geometry.matching.misfit import diameter
 from shapezoo.geometry.proximity import surface_distance
@@ -176,3 +177,59 @@ def test_other_refusals():
     for call in (Sobolev().exp, lambda x, v: Sobolev().match(x, x, v)):
         with pytest.raises(InputError, match="not finite"):
             call(BALL, BALL.points * torch.nan)
+
+
+def pixelated(shape, pixel):
+    """The staircase round the pixels within a plane curve."""
+    from skimage.draw import polygon
+    from skimage.measure import find_contours
+
+    mask = np.zeros((2 * (middle := int(2 / pixel)),) * 2)
+    mask[polygon(*(shape.points.numpy() / pixel + middle).T)] = 1
+    points = (find_contours(np.kron(mask, np.ones((2, 2))))[0][:-1] - 0.5) / 2
+    return Shape.polyline(torch.from_numpy(points - middle) * pixel, closed=True)
+
+
+def test_pixel_steps_do_not_count():
+    fine, target = circle(300, lobes=5, depth=0.25), circle(90, 0.6, lobes=2, depth=0.1)
+    space = Sobolev(align=False).fitted(fine)
+    source, truth = pixelated(fine, 0.04), space.match(fine, target)
+    match, anchor = space.match(source, target), space.anchor(source)
+    assert match.converged and match.distance == pytest.approx(truth.distance, rel=0.1)
+    assert gap(match, target) < 0.004 and match.path[0].equal(source.points)
+    assert space.inner(source, match.velocity, match.velocity).sqrt() == pytest.approx(
+        match.distance, rel=0.01
+    )
+    assert (space.exp(source, match.velocity).points - match.path[-1]).abs().max() < 5e-3
+    assert space.distance(source, source) < 0.01 * match.distance
+    assert anchor.cells.equal(source.cells) and 0 < (anchor.points - source.points).abs().max() < 0.04
+    assert space.anchor(anchor) is anchor and space.anchor(fine) is fine
+    assert Sobolev(data="landmarks").anchor(source) is source
+
+
+def test_a_limb_that_the_target_lacks_is_not_crumpled(real_folder, monkeypatch):
+    source, target = (
+        read_shape(real_folder("mpeg7") / name) for name in ("outline_0241.csv", "outline_0240.csv")
+    )
+    match = Sobolev().match(source, target)
+    assert match.converged and gap(match, target) < 0.004
+    monkeypatch.setattr(creases, "_WEIGHT", 0.0)
+    assert Sobolev().match(source, target).status == "folded"
+
+
+def test_a_blunt_tip_may_sharpen_but_a_curve_may_not_pleat():
+    def folded(start, end):
+        start, end = (np.pad(np.array(points, float), [(0, 0), (0, 1)]) for points in (start, end))
+        return folds(np.linspace(start, end, 9), np.array([[0, 1], [1, 2], [2, 3]]))
+
+    assert not folded([[-0.2, 0], [0, 3], [1, 3], [1.2, 0]], [[0.2, 0], [0, 3], [1, 3], [0.8, 0]])
+    assert folded([[0, 0], [3, 0], [3, 1], [6, 1]], [[0, 0], [3, 0], [2, 0.2], [5, 0.2]])
+
+
+def test_weights_from_another_unit_are_not_used_silently():
+    space = Sobolev()
+    with pytest.raises(InputError, match="same unit"):
+        space.match(moved(RING, 1e-3), RING)
+    with pytest.raises(InputError, match="times the size of the first shape"):
+        space.match(RING, bent(RING))
+    assert Sobolev(space.weights).inner(RING, RING.points, RING.points) > 0
