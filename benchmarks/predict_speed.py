@@ -43,17 +43,15 @@ def many():
     paths = [root / "meshes" / f"{k}.ply" for k in range(1000)]
     for k, path in enumerate(paths):
         write_shape(path, turned(meshes[k % 10], rng))
-    print(
-        "| Model | 1 mesh, s | 1,000 meshes, s | Peak at 100, MB | Peak at 1,000, MB |\n|---|---|---|---|---|"
-    )
+    print("| Model | 1,000 meshes, s | Peak at 100, MB | Peak at 1,000, MB |\n|---|---|---|---|")
     for recipe in ("varifold-pairs", "svarm", "varigrad"):
         # The weights do not change the time, so one epoch will do.
         fit = ["fit", f"--config={recipe}", f"--data.root={folder('shrec11')}", "--trainer.max_epochs=1"]
         subprocess.run([*COMMAND, *fit, f"--out={root / recipe}"], check=True, capture_output=True)
-        first, some, most = (
-            timed("predict", root / recipe, *paths[:n], "--out", root / "p.csv") for n in (1, 100, 1000)
+        some, most = (
+            timed("predict", root / recipe, *paths[:n], "--out", root / "p.csv") for n in (100, 1000)
         )
-        print(f"| {recipe} | {first[0]:.1f} | {most[0]:.1f} | {some[1]:.0f} | {most[1]:.0f} |", flush=True)
+        print(f"| {recipe} | {most[0]:.1f} | {some[1]:.0f} | {most[1]:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

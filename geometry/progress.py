@@ -107,7 +107,7 @@ def _bars(outer: Step, over: threading.Event) -> None:
                 bars.remove_task(tasks.pop(step))
             for step in steps:
                 if step not in tasks:
-                    tasks[step] = bars.add_task("", total=step.total, completed=step.done)
+                    tasks[step] = bars.add_task(str(step), total=step.total, completed=step.done)
                     bars.tasks[-1].start_time = step.start
                 bars.update(tasks[step], description=str(step), completed=step.done)
             bars.refresh()

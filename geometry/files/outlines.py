@@ -43,9 +43,12 @@ def guess_kind(points: Tensor | ArrayLike) -> TableKind:
     lengths = np.linalg.norm(steps, axis=1)
     tree = KDTree(x)
 
-    def crowded(rows: np.ndarray | int) -> np.ndarray:
-        """Whether a step passes three other points on its way."""
-        return tree.query(x[rows] + steps[rows] / 2, k=[3])[0][..., 0] < 0.49 * lengths[rows]
+    def crowded(rows: np.ndarray) -> np.ndarray:
+        """Whether each step passes three other points on its way. A rough search settles most."""
+        middles, reach = x[rows] + steps[rows] / 2, 0.49 * lengths[rows]
+        found = tree.query(middles, k=[3], eps=1)[0][:, 0] < reach
+        found[~found] = tree.query(middles[~found], k=[3])[0][:, 0] < reach[~found]
+        return found
 
     # Curves have crowded steps where they are thin and sharp turns at corners, but seldom both at once.
     # Clouds have both, be they shuffled, sorted or scanned line by line.
@@ -63,5 +66,5 @@ def guess_kind(points: Tensor | ArrayLike) -> TableKind:
         return "cloud"
 
     # Sparse polygons close by a side like any other; dense outlines by a gap that is small for their size.
-    side = lengths[:-1].max() * (1 if crowded(-1) else 1.5)
+    side = lengths[:-1].max() * (1 if crowded(np.array([-1]))[0] else 1.5)
     return "closed" if lengths[-1] <= max(side, 0.1 * np.linalg.norm(np.ptp(x, axis=0))) else "open"

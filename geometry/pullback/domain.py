@@ -181,13 +181,13 @@ def _pieces(cells: np.ndarray, count: int) -> int:
 
 def _used(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Points at one place are joined only if the mesh is in pieces: otherwise they are a crack's two lips."""
-    from scipy.spatial import KDTree
-
     kept = np.flatnonzero(np.bincount(cells.ravel()))
     if _pieces(cells, len(points)) > 1:
         kept = np.sort(kept[np.unique(points[kept], axis=0, return_index=True)[1]])
     numbers, others = np.zeros(len(points), int), np.setdiff1d(np.arange(len(points)), kept)
     numbers[kept] = np.arange(len(kept))
     if len(others):
+        from scipy.spatial import KDTree
+
         numbers[others] = KDTree(points[kept]).query(points[others])[1]
     return kept, numbers

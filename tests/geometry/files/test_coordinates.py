@@ -202,7 +202,7 @@ def test_the_kind_of_a_large_table_is_told_from_a_few_steps(monkeypatch):
     from scipy.spatial import KDTree
 
     counts, query = [], KDTree.query
-    monkeypatch.setattr(KDTree, "query", lambda tree, x, k: counts.append(len(x)) or query(tree, x, k))
+    monkeypatch.setattr(KDTree, "query", lambda tree, x, **k: counts.append(len(x)) or query(tree, x, **k))
     rng, angles = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 5000, endpoint=False)
     scan, ring = rng.normal(size=(5000, 3)), np.c_[np.cos(angles), np.sin(angles)]
     assert guess_kind(scan / np.linalg.norm(scan, axis=1, keepdims=True)) == "cloud"

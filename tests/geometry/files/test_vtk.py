@@ -121,3 +121,24 @@ def test_real_spines_agree_with_vtk(real_folder):
         shape, mesh = read_shape(path), pv.read(path)
         assert np.array_equal(shape.points, mesh.points)
         assert np.array_equal(shape.cells, mesh.regular_faces)
+
+
+@pytest.mark.parametrize(
+    ("source", "result"), [("vtk", "vtk"), ("vtu", "vtu"), ("VTP", "vtp"), ("vtk", "vtu")]
+)
+def test_a_copy_with_more_fields_keeps_the_sources_own(source, result, tmp_path):
+    import pyvista
+
+    from shapezoo.geometry.files.meshes import write_mesh
+
+    mesh = pyvista.Plane(i_resolution=2, j_resolution=1)
+    mesh.point_data["u"], mesh.cell_data["part"] = np.arange(6.0), ["left", "right"]
+    (mesh.cast_to_unstructured_grid() if source == "vtu" else mesh).save(tmp_path / f"in.{source.lower()}")
+    path = (tmp_path / f"in.{source.lower()}").rename(tmp_path / f"a.{source}")
+    write_mesh(tmp_path / f"b.{result}", path, {"u": np.eye(6)[:, :2]}, {"q": np.array([3.0, 4.0])}, "odd")
+    copy = pyvista.read(tmp_path / f"b.{result}")
+    assert copy["u"].tolist() == np.eye(6)[:, :2].tolist()
+    assert copy["u_given"].tolist() == list(range(6))
+    assert (copy["q"].tolist(), copy["part"].tolist()) == ([3, 4], ["left", "right"])
+    assert (copy["Normals"] == mesh["Normals"]).all()
+    assert copy.field_data["shapezoo_warning"].tolist() == ["odd"]
