@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -100,12 +101,16 @@ def geomstats_as_it_comes(source, target):
 
 
 def geodesics():
-    """Every path has nine frames. `theirs` is the energy under geomstats' own discretisation."""
+    """Every path has nine frames. `theirs` is the energy under geomstats' own discretisation.
+
+    Seconds are the processor's, so run it with OMP_NUM_THREADS=1.
+    """
+    spent = partial(timed, clock=time.process_time)
     for name, (source, target) in corresponding().items():
         space = Sobolev(data="landmarks", align=False)
-        match, seconds = timed(space.match, source, target, repeats=7)
+        match, seconds = spent(space.match, source, target, repeats=7)
         line = source.points.lerp(target.points, torch.linspace(0, 1, 9).double()[:, None, None])
-        first, brief = timed(Sobolev(**space.settings | {"iterations": 1}).match, source, target, repeats=7)
+        first, brief = spent(Sobolev(**space.settings | {"iterations": 1}).match, source, target, repeats=7)
         paths = {
             "straight line": (line, 0),
             "shapezoo": (match.path, seconds),
@@ -114,8 +119,8 @@ def geodesics():
         solvers = geomstats_solvers(source, space.weights, len(match.path))
         for title, solver in solvers.items():
             ends, repeats = (target.points, source.points), 1 if "100" in title else 3
-            paths[f"geomstats, {title}"] = timed(solver.discrete_geodesic_bvp, *ends, repeats=repeats)
-        paths["geomstats, all defaults"] = timed(geomstats_as_it_comes, source, target)
+            paths[f"geomstats, {title}"] = spent(solver.discrete_geodesic_bvp, *ends, repeats=repeats)
+        paths["geomstats, all defaults"] = spent(geomstats_as_it_comes, source, target, repeats=3)
         print(f"{name}, {source.n_atoms} faces: {match}")
         for title, (path, took) in paths.items():
             steps = step_energies(path, source, space.weights)

@@ -37,9 +37,8 @@ class Fit(NamedTuple):
         if not first.path.folds():
             return first
         second = self._attempt(rest, guess, finest, guarded=True)
-        return (first if second.path.folds() else second)._replace(
-            iterations=first.iterations + second.iterations
-        )
+        kept = first if second.path.folds() else second
+        return kept._replace(iterations=first.iterations + second.iterations)
 
     def _attempt(self, rest: Path, guess: np.ndarray | None, finest: float, guarded: bool) -> Solution:
         doublings = math.floor(math.log2(self.goal.radius / self.source.radius / finest))
@@ -59,7 +58,7 @@ class Fit(NamedTuple):
             degree, tolerance = (2, 0.01) if width == finest else (1, 0.05)
             path, settled, steps = self._descend(path.raised(degree), width, factors[width], tolerance, guard)
             count += steps
-        path, straight, steps = straightened(path, self.iterations, 1e-3)
+        path, straight, steps = straightened(path, self.iterations, 1e-3, tightening=3)
         return Solution(path, settled and straight, count + steps)
 
     def seen(self, path: Path) -> Marks:

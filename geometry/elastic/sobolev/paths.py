@@ -130,8 +130,11 @@ def relaxed(path: Path, inverse: Linear, iterations: int, tolerance: float) -> S
     )
 
 
-def straightened(path: Path, iterations: int, tolerance: float = 1e-4) -> Solution:
-    """The geodesic between the path's ends. The degree rises until the speed is even, as a geodesic's is."""
+def straightened(path: Path, iterations: int, tolerance: float = 1e-4, tightening: float = 1) -> Solution:
+    """The geodesic between the path's ends. The degree rises until the speed is even, as a geodesic's is.
+
+    A loose tolerance may be what leaves it uneven, so each rise divides that by `tightening`.
+    """
     if not path.terms.any():
         return Solution(path, True, 0)
     inverse, count = path.metric.inverse(path.start, path.end), 0
@@ -140,5 +143,5 @@ def straightened(path: Path, iterations: int, tolerance: float = 1e-4) -> Soluti
         count += steps
         if not settled or np.abs(path.speeds() / path.energy()[0] ** 0.5 - 1).max() < _EVEN:
             return Solution(path, settled, count)
-        tolerance /= 3  # or it was the stop that left the speed uneven, and not the degree
+        tolerance /= tightening
     return Solution(path, False, count)

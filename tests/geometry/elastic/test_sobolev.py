@@ -197,3 +197,12 @@ def test_motion_transfer_between_circles_keeps_the_distance_covered():
         )
         radii = (result.points - posed.points.mean(0)).norm(dim=1)
         assert radii.std() < 1e-4 and (radii.mean() > 1.5) == grows
+
+
+def test_harmonics_on_irregular_triangles():
+    points = np.random.default_rng(0).normal(size=(5000, 3))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    ball = Shape(points, ConvexHull(points).simplices.astype(int))
+    v = ball.points * ball.points.roll(1, 1)
+    for weights, factor, error in (((1, 0, 0), 1, 0.003), ((1e-9, 1, 0), 6, 0.003), ((1e-9, 0, 1), 36, 0.14)):
+        assert exact(weights).inner(ball, v, v) == pytest.approx(4 * math.pi / 5 * factor, rel=error)
