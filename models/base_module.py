@@ -70,6 +70,7 @@ class ZooModule(LightningModule):
         self.hparams.update({name: _plain(value) for name, value in self.hparams.items()})
         self.judged: dict[int, Judged] = {}
         self._best: dict[str, Any] = {}
+        self._taken = False
 
     @property
     def data(self) -> Any:
@@ -86,10 +87,17 @@ class ZooModule(LightningModule):
         if not hasattr(self, "model") and stage == "fit":
             self.build(self.data)
         if stage == "fit" and world_size() > 1:
-            # On another processor, rounding may have chosen another template or another number of modes.
-            self.model = from_first(self.model)
+            self.take_first_model()
             # They do not change in training, and DDP would send them all in each step.
             self._ddp_params_and_buffers_to_ignore = [name for name, _ in self.named_buffers()]
+
+    def take_first_model(self) -> None:
+        """On another processor, rounding may have chosen another template or another number of modes.
+
+        All ranks call it before any optimizer is made. Later calls leave the weights that it holds.
+        """
+        if not self._taken:
+            self.model, self._taken = from_first(self.model), True
 
     def build(self, data: Any) -> None:
         """Set `model`, from the training part of the data and from nothing else of it."""

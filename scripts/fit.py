@@ -14,6 +14,7 @@ import yaml
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.plugins.environments import SLURMEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from ..datamodules.base import CaseData
@@ -124,7 +125,9 @@ class ShapeCLI(LightningCLI):
         wanted = trainer.num_devices * trainer.num_nodes
         if wanted > 1 and getattr(strategy, "_start_method", "popen") != "popen":
             raise InputError("shapezoo starts its ranks as commands of their own: use --trainer.strategy ddp")
-        started = world_size() if world_size() > 1 else trainer.world_size
+        # In a batch script Lightning starts nothing, and would wait for tasks that only srun starts.
+        waits = isinstance(getattr(strategy, "cluster_environment", None), SLURMEnvironment)
+        started = world_size() if world_size() > 1 or waits else trainer.world_size
         if started != wanted:
             raise InputError(
                 f"--trainer.devices and --trainer.num_nodes ask for {wanted} processes, and the launcher has "
@@ -221,6 +224,7 @@ class ShapeCLI(LightningCLI):
         )
         checkpoint = run.checkpoint if run.checkpoint.exists() and not options.trainer.fast_dev_run else start
         self._build(data, checkpoint)
+        self.model.take_first_model()
         self._add_configure_optimizers_method_to_model("fit")
         _say(
             *family(self.model).notes(self.model, data),

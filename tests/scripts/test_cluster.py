@@ -242,3 +242,14 @@ def test_torchrun_itself(curves, tmp_path):
     subprocess.run([*command, "-m", "shapezoo.scripts", *words], check=True, timeout=300, cwd=tmp_path)
     assert "results" in json.loads((tmp_path / "run" / "run.json").read_text())
     assert "devices: 2" in (tmp_path / "run" / "config.yaml").read_text()
+
+
+def test_every_rank_steps_with_an_optimizer_from_the_command_line(curves, shapezoo, tmp_path):
+    """It is made before Lightning's `setup`, and must hold the weights that the rank goes on to use."""
+    words = ["fit", "--config=svarm", f"--data.root={curves}", *CPU, "--trainer.fast_dev_run=2"]
+    words += ["--optimizer=SGD", "--optimizer.lr=0.1", f"--out={tmp_path}/run"]
+    words += ["--trainer.callbacks+=ranks_rig.Gradients", "--trainer.callbacks.path"]
+    shapezoo(*words, tmp_path / "one", "--data.batch_size=4")
+    succeed([*words, tmp_path / "two", "--data.batch_size=2"])
+    one, two = (torch.load(tmp_path / name)[1] for name in ("one", "two"))
+    assert (one - two).norm() < 1e-4 * one.norm()
