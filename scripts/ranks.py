@@ -29,13 +29,20 @@ def ranks() -> Iterator[bool]:
 def launched() -> dict[str, int]:
     """The `devices` and `num_nodes` that torchrun or srun has started, if either has."""
     env = os.environ
-    # A batch script has SLURM_NTASKS too, although it runs alone.
-    if "TORCHELASTIC_RUN_ID" not in env and int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+    if "TORCHELASTIC_RUN_ID" not in env and _one_of_sruns_tasks():
         env.update(_in_torchruns_terms())
     if "TORCHELASTIC_RUN_ID" not in env:
         return {}
     local = int(env["LOCAL_WORLD_SIZE"])
     return {"devices": local, "num_nodes": int(env["WORLD_SIZE"]) // local}
+
+
+def _one_of_sruns_tasks() -> bool:
+    """A batch script has SLURM_NTASKS too, and a command typed into `srun -n 4 --pty bash` has all the
+    step's variables, although both run alone."""
+    env = os.environ
+    typed = "SLURM_PTY_PORT" in env and os.isatty(0) and env.get("SLURM_TASK_PID") != str(os.getpid())
+    return int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1 and not typed
 
 
 def _in_torchruns_terms() -> dict[str, str]:

@@ -35,5 +35,8 @@ def _stop(number: int, frame: Any) -> None:
 
 
 def _requeue(number: int, frame: Any) -> None:
+    job = os.environ["SLURM_JOB_ID"]
+    if array := os.environ.get("SLURM_ARRAY_JOB_ID"):  # one task's own number stands for the whole array
+        job = f"{array}_{os.environ['SLURM_ARRAY_TASK_ID']}"
     if rank() == 0:
-        subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]], check=False)
+        subprocess.run(["scontrol", "requeue", job], check=False)
