@@ -43,7 +43,7 @@ def predict(
 
     def row(path: Path, result: Result) -> Row:
         if path in written:
-            outdate(table)
+            outdate(table, written[path])
             write_shape(written[path], _coloured(model, path) if colour else result.prediction)
         cells = model.task.columns(
             written[path] if model.task.makes_shapes else result.prediction, result.output

@@ -59,8 +59,8 @@ def write_predictions(
         raise BadFiles(failures)
 
 
-def outdate(table: Path | None) -> None:
+def outdate(table: Path | None, result: Path) -> None:
     """Call it before writing a file's own result. A run that is cut short then leaves no table, and not an
-    earlier one beside a mixture of old and new results."""
-    if table is not None:
+    earlier one beside a mixture of old and new results. While it replaces none, the earlier table holds."""
+    if table is not None and result.exists():
         table.unlink(missing_ok=True)

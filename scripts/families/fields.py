@@ -127,7 +127,7 @@ def predict(model: FieldModel, options: Namespace) -> None:
                 raise InputError(f"{table} does not have one row for it, with {', '.join(columns)}")
             parameters = dict(zip(columns, values[path.resolve()].tolist(), strict=True))
         solution = model.solve(path, parameters)
-        outdate(out / "predictions.csv")
+        outdate(out / "predictions.csv", written[path])
         write_mesh(written[path], path, solution.point_fields, solution.cell_fields, solution.warning)
         return {"file": path, "prediction": written[path], "warning": solution.warning}
 
