@@ -27,6 +27,7 @@ from .stepper import Local, Stepper, Tables, zeros
 
 _ITERATIONS = 4  # of the step, for a steady field
 _FEW = 300  # training cases, up to which a Gaussian process is blended in
+_MOST_BLENDED = 2**25  # numbers in their targets. It keeps as many, and a checkpoint must stay readable
 
 
 class Gates(nn.Module):
@@ -105,7 +106,7 @@ class OperatorNetwork(FieldNetwork):
         self.found.update(
             modes=len(modes), frames=frames, channels=channels, inputs=train.inputs.shape[2], stepped=True
         )
-        self.found["blended"] = len(rows) <= _FEW
+        self.found["blended"] = len(rows) <= _FEW and rows.numel() <= _MOST_BLENDED
 
     def calibrate(self, reference: Reference, train: Pulled, *args: Any) -> None:
         super().calibrate(reference, train, *args)
