@@ -33,6 +33,18 @@ def _leave_garbage() -> None:
         gc.freeze()
 
 
+def _run(command: str, argv: list[str]) -> None:
+    try:
+        import_module(f".{COMMANDS[command][0]}", __package__).run(command, argv)
+    except SystemError as error:  # what Python makes of a signal that compiled code has overlooked
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt | SystemExit):
+            raise cause from None
+        raise
+
+
 def main(argv: list[str] | None = None) -> int:
     if argv is None:  # the process is ours. Going through all of torch's objects takes 0.1 s each time
         gc.set_threshold(2000, 10, 100)
@@ -52,7 +64,7 @@ def main(argv: list[str] | None = None) -> int:
     if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111 (Path.home may raise)
         import_module("..geometry._homeless", __package__)  # before matplotlib looks for its cache
     try:
-        import_module(f".{COMMANDS[command][0]}", __package__).run(command, argv[1:])
+        _run(command, argv[1:])
     except KeyboardInterrupt:
         return 130
     except MemoryError:

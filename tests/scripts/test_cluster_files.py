@@ -19,10 +19,12 @@ from safetensors.torch import load_file
 from shapezoo.datamodules import FieldData, ShapeData, fields, sampling
 from shapezoo.geometry import InputError, Shape, read_table, write_shape
 from shapezoo.geometry.pde import meshing
-from shapezoo.models import Dimon, load_pretrained, save_model
+from shapezoo.models import Dimon, Operator, load_pretrained, save_model
 from shapezoo.models.base_module import ZooModule
 from shapezoo.models.storage import read_checkpoint
 from shapezoo.scripts import callbacks, outcome, predict_shapes, report
+from shapezoo.scripts.ranks import launched
+from shapezoo.scripts.signals import stoppable
 
 QUICK = ["--wandb.mode=disabled", "--trainer.accelerator=cpu"]
 
@@ -157,6 +159,60 @@ def test_ctrl_c_leaves_no_table_beside_half_the_shapes(shapezoo, run, leaves, tm
     monkeypatch.setattr(predict_shapes, "write_shape", interrupted)
     shapezoo(*words, code=130)
     assert {path.suffix for path in tmp_path.iterdir()} == {".ply"}
+
+
+def test_a_prediction_that_replaces_nothing_leaves_the_earlier_table(shapezoo, run, leaves, tmp_path):
+    words = "predict", run, *sorted(leaves.glob("s0*"))[:2], "--out", tmp_path / "table.csv"
+    shapezoo(*words)
+    earlier = (tmp_path / "table.csv").read_bytes()
+    (tmp_path / "taken").write_text("a file, where a folder is needed")
+    shapezoo(*words, "--colour", tmp_path / "taken", code=1)
+    assert (tmp_path / "table.csv").read_bytes() == earlier
+
+
+def test_ctrl_c_in_compiled_code_is_no_crash(shapezoo, monkeypatch):
+    def run(command, argv):
+        try:
+            raise SystemError("returned a result with an exception set") from cause
+        except SystemError as error:
+            raise SystemError("and so did its caller") from error
+
+    monkeypatch.setattr("shapezoo.scripts.catalogue.run", run)
+    cause = KeyboardInterrupt()
+    shapezoo("list", code=130)
+    cause = ValueError()
+    with pytest.raises(SystemError):
+        shapezoo("list")
+
+
+def test_slurms_shells_and_batch_scripts_wait_for_no_other_task(shapezoo, fit_words, tmp_path, monkeypatch):
+    job = {"JOB_ID": 7, "JOB_NAME": "job", "NTASKS": 2, "NTASKS_PER_NODE": 2}
+    for name, value in (job | {"NODEID": 0, "LOCALID": 0, "PROCID": 0}).items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    assert "has started 1" in shapezoo(*fit_words, *QUICK, "--trainer.devices=2", "--out", tmp_path, code=1)
+    for name, value in {"STEP_NUM_TASKS": 2, "PTY_PORT": 4000, "TASK_PID": 1}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    monkeypatch.setattr("os.isatty", lambda _: True)
+    assert launched() == {}
+
+
+def test_one_task_of_an_array_requeues_itself_alone(monkeypatch):
+    for name, value in {"JOB_ID": 7, "ARRAY_JOB_ID": 7, "ARRAY_TASK_ID": 3}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    asked = []
+    monkeypatch.setattr("subprocess.run", lambda words, **_: asked.append(words))
+    with stoppable():
+        signal.raise_signal(signal.SIGUSR1)
+    assert asked == [["scontrol", "requeue", "7_3"]]
+
+
+def test_a_large_field_gets_no_gaussian_process(tmp_path, monkeypatch):
+    write_plates(tmp_path, 15)
+    for most, blended in {10**6: True, 100: False}.items():
+        monkeypatch.setattr("shapezoo.models.networks.operator._MOST_BLENDED", most)
+        module = Operator(steps=2, width=8)
+        module.build(FieldData(tmp_path, inputs="g", targets="u"))
+        assert any("kriging" in name for name in module.state_dict()) == blended
 
 
 def test_the_trials_of_the_documented_sweep_get_a_folder_each(shapezoo, leaves, tmp_path, monkeypatch):
