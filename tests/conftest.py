@@ -1,4 +1,5 @@
 import os
+import signal
 import zipfile
 from pathlib import Path
 
@@ -10,6 +11,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 DATA = Path(os.environ.get("SHAPEZOO_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
+
+# A run that a shell put in the background would ignore the Ctrl-C that some tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
