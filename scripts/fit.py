@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ProgressBar
@@ -106,6 +107,8 @@ class ShapeCLI(LightningCLI):
         self.datamodule, self.model = self.options.data, self.options.model
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        if self.options.trainer.accelerator == "auto" and not torch.cuda.is_available():
+            kwargs["accelerator"] = "cpu"  # not Apple's GPU, which has no float64
         trainer: Any = super().instantiate_trainer(**kwargs)
         trainer._signal_connector.register_signal_handlers = lambda: None  # see `stoppable`
         return trainer

@@ -245,3 +245,10 @@ def test_lightnings_own_flags(shapezoo, leaves, tmp_path):
     shapezoo(*words, *flags, "--trainer.precision=bf16-mixed", "--out", tmp_path / "sgd")
     assert read_table(tmp_path / "sgd" / "metrics.csv").numbers("step")[-2] == 57
     assert "nesterov" in torch.load(tmp_path / "sgd" / "last.ckpt")["optimizer_states"][0]["param_groups"][0]
+
+
+def test_an_apple_gpu_is_not_taken_unasked(shapezoo, leaves, tmp_path, monkeypatch):
+    monkeypatch.setattr("pytorch_lightning.accelerators.MPSAccelerator.is_available", lambda *_: True)
+    monkeypatch.setattr("lightning_fabric.accelerators.MPSAccelerator.is_available", lambda *_: True)
+    words = ["--config=svarm", f"--data.root={leaves}", "--trainer.fast_dev_run=1", f"--out={tmp_path}"]
+    assert "Task: classify" in shapezoo("fit", *words)
