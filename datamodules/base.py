@@ -129,14 +129,18 @@ class CaseData(LightningDataModule):
     def test_dataloader(self) -> DataLoader:
         return self._loader("test")
 
+    def _sampler(self, items: Any, batch_size: int, part: str) -> Shard:
+        """Even for one process: its order follows from the seed and the epoch alone, as resuming needs."""
+        ranks, rank = (self.trainer.world_size, self.trainer.global_rank) if self.trainer else (1, 0)
+        sampler = Shard(items, batch_size, ranks, rank, shuffle=part == "train", seed=self.seed)
+        sampler.set_epoch(self._epoch)  # workers start on their batches before Lightning sets it
+        return sampler
+
     def _loader(self, part: str) -> DataLoader:
         rows: Any = self.parts[part]
         if not len(rows):
             raise InputError(f"the data has no {part} part")
-        ranks, rank = (self.trainer.world_size, self.trainer.global_rank) if self.trainer else (1, 0)
-        # Even for one process: its order follows from the seed and the epoch alone, as resuming needs.
-        sampler = Shard(rows, self.batch_size, ranks, rank, shuffle=part == "train", seed=self.seed)
-        sampler.set_epoch(self._epoch)  # workers start on their batches before Lightning sets it
+        sampler = self._sampler(rows, self.batch_size, part)
         return DataLoader(
             rows, self.batch_size, sampler=sampler, collate_fn=self.collate(), num_workers=self.num_workers
         )

@@ -24,11 +24,11 @@ from ..geometry.elastic.srv import VERSION, Polygon
 from ..geometry.elastic.srv.distances import Stack
 from ..geometry.files import TableKind
 from ..geometry.intake import Intake
-from .base import CaseData, Shard
+from .base import CaseData
 from .cohort import Targets
 from .folder import read_folder
 from .listing import list_folder
-from .public import load_public, outlines
+from .public import check_source, load_public, outlines
 
 _RUN = (
     4  # curves that stay together. Neighbours in a list tend to be alike, and near pairs are rare otherwise
@@ -131,10 +131,7 @@ class CurveData(CaseData):
 
     @cached_property
     def cohort(self) -> Curves:
-        if (self.root is None) == (self.name is None):
-            raise InputError("give either --data.root, a folder of curves, or --data.name, a public set")
-        if self.name is not None and self.group is not None:
-            raise InputError("--data.group is for a folder: a public set has its own groups")
+        check_source(self.root, self.name, self.group, "curves")
         if self.name == "outlines":
             curves, groups, notes = outlines()
             # Its own split, since a stratified one of so many groups would take a minute.
@@ -204,7 +201,4 @@ class CurveData(CaseData):
             for pool in self.pools(part)
             for _ in range(training * len(pool.rows) // self.batch_size or 1)
         ]
-        ranks, rank = (self.trainer.world_size, self.trainer.global_rank) if self.trainer else (1, 0)
-        sampler = Shard(visits, 1, ranks, rank, shuffle=training, seed=self.seed)
-        sampler.set_epoch(self._epoch)
-        return DataLoader(visits, None, sampler=sampler)
+        return DataLoader(visits, None, sampler=self._sampler(visits, 1, part))

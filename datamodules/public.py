@@ -31,6 +31,14 @@ def outlines(count: int = 12_000) -> tuple[dict[str, Any], list[str], list[str]]
     return curves, groups, list(map(credit, OUTLINES))
 
 
+def check_source(root: object, name: str | None, group: str | None, what: str) -> None:
+    """The data is a folder of `what`, or a public set."""
+    if (root is None) == (name is None):
+        raise InputError(f"give either --data.root, a folder of {what}, or --data.name, a public set")
+    if name is not None and group is not None:
+        raise InputError("--data.group is for a folder: a public set has its own groups")
+
+
 def load_public(name: str, columns: list[str], task: TaskName | None, label: list[int] | None) -> Cohort:
     found = load_set(name)
     targets = _targets(name, found, columns, task)

@@ -73,7 +73,6 @@ class StoredAtoms(Atoms):
         return Atoms.stack([Sample(**self.values[name]) for name in names])  # type: ignore[arg-type]
 
     def subset(self, rows: Tensor) -> "StoredAtoms":
-        """Like `select`, but they stay in the cache."""
         atoms = StoredAtoms(*(part[rows] for part in self))
         atoms.values, atoms.names = self.values, [self.names[k] for k in rows.tolist()]
         return atoms

@@ -20,7 +20,7 @@ from .base import CaseData
 from .cohort import Cohort, Targets, TaskName
 from .folder import read_folder
 from .listing import list_folder
-from .public import load_public
+from .public import check_source, load_public
 
 
 class ShapeData(CaseData):
@@ -102,11 +102,8 @@ class ShapeData(CaseData):
     @cached_property
     def cohort(self) -> Cohort:
         """The shapes, read and checked at first use."""
-        if (self.root is None) == (self.name is None):
-            raise InputError("give either --data.root, a folder of shapes, or --data.name, a public set")
+        check_source(self.root, self.name, self.group, "shapes")
         if self.name is not None:
-            if self.group is not None:
-                raise InputError("--data.group is for a folder: a public set has its own groups")
             return load_public(self.name, self.target, self.task, self.label)
         root = Path(str(self.root)).expanduser()
         return read_folder(

@@ -35,6 +35,10 @@ class Atoms(NamedTuple):
     def select(self, rows: Tensor | slice) -> Atoms:
         return Atoms(*(part[rows] for part in self))
 
+    def subset(self, rows: Tensor) -> Atoms:
+        """Like `select`, but atoms that are not in memory stay where they are."""
+        return self.select(rows)
+
     def mean(self, values: Tensor) -> Tensor:
         """The integral of B×n×K values against each shape's weights."""
         return (self.weights[:, None] @ values)[:, 0]

@@ -54,7 +54,7 @@ class ShapeModule(ZooModule):
             )
         targets = torch.from_numpy(cohort.targets.values)[rows]
         task = resolve(TASKS[name]).from_targets(cohort.targets, targets)
-        atoms = getattr(cohort.atoms, "subset", cohort.atoms.select)(rows)  # streamed ones stay in the cache
+        atoms = cohort.atoms.subset(rows)
         training = Training(cohort.intake, atoms, targets, lambda k: cohort.shape(int(rows[k])))
         args = {key: value for key, value in self.hparams.items() if key not in _TRAINING}
         torch.manual_seed(seed_of())  # ranks must agree on the pose and the template

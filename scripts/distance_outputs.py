@@ -12,6 +12,7 @@ from ..geometry.files.faults import check_limit
 from ..geometry.statistics.clusters import Clusters, cluster, principal_coordinates
 from . import matching, metrics
 from .atlas_outputs import failure_section, scatter
+from .distances import nearest_in
 from .drawing import short, styled
 from .page import Section, scene, write_page
 from .ranks import ranks
@@ -84,8 +85,7 @@ def find_neighbours(command: str, options: argparse.Namespace) -> None:
             names, nearest, gaps = metrics.function(options.metric, "neighbours", settings)(cohort, count)
         else:
             names, matrix = metrics.function(options.metric, "distances", settings)(cohort)
-            others = matrix.nan_to_num(math.inf).fill_diagonal_(math.inf)
-            gaps, nearest = others.topk(min(count, len(names)), largest=False)
+            names, nearest, gaps = nearest_in(names, matrix, count)
     if not writes:
         return
     rows = [

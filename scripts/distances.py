@@ -79,6 +79,13 @@ def procrustes(cohort: Collection, **settings: Any) -> Matrix:
     return cohort.names, upper + upper.T
 
 
+def nearest_in(names: list[str], matrix: Tensor, count: int) -> tuple[list[str], Tensor, Tensor]:
+    """The names, and the N×K numbers and distances of the nearest others. A blank counts as infinite."""
+    others = matrix.nan_to_num(torch.inf).fill_diagonal_(torch.inf)
+    gaps, nearest = others.topk(min(count, len(names) - 1), largest=False)
+    return names, nearest, gaps
+
+
 def _aligned(cohort: Collection, settings: dict[str, Any]) -> dict[str, Shape]:
     """All in the pose of the most typical, centred, so that no place costs digits."""
     reference = cohort.shape(cohort.typical()[0])

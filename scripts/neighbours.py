@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..geometry import BadFiles, InputError
@@ -17,7 +16,7 @@ from ..geometry.elastic.srv.distances import Stack
 from ..geometry.files.faults import check_limit
 from ..models import load_pretrained
 from ..models.curves import candidates, solved
-from .distances import Matrix
+from .distances import Matrix, nearest_in
 from .elastic import srv_settings
 
 NETWORK = "srv-net.outlines"
@@ -47,9 +46,7 @@ def srv_neighbours(cohort: Collection, k: int, **settings: Any) -> tuple[list[st
     applies = first.closed and first.points.shape[1] == 2 and chosen.rotate and not chosen.directed
     if not applies or len(polygons) <= 2 * candidates(k):  # then all the pairs cost no more
         check_limit(len(polygons), _MOST_EXACT, "curves that are open, in space, or not free to turn")
-        names, matrix = srv_matrix(cohort, **srv_settings(**settings))
-        distances, indices = matrix.fill_diagonal_(torch.inf).topk(min(k, len(names) - 1), largest=False)
-        return names, indices, distances
+        return nearest_in(*srv_matrix(cohort, **srv_settings(**settings)), k)
     # The network has one resolution.
     seen = [each if chosen.resolution == SETTINGS.resolution else each.points for each in polygons.values()]
     lists = load_pretrained(NETWORK).neighbours(seen, candidates(k), exact=False, mirror=chosen.mirror)

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..files.faults import check_limit
 from ..matching.data import Marks
 from ..matching.misfit import misfit
-from ..matching.result import TOLERANCE, Status
+from ..matching.result import fit_status
 from ..matching.settings import Align, allowed_pose, check_settings
 from ..precision import full_precision
 from ..progress import working
@@ -157,7 +157,7 @@ class Registrar:
             error = misfit(source.mapped(lambda x: flow.deform(x.to(solver.dtype)).double()), goal)
             found = (flow.momenta.double() * source.radius).to(self.control)
             flow = replace(flow, control=self.control, momenta=found, sigma=self.sigma)
-            status: Status = "unfinished" if not settled else "converged" if error < TOLERANCE else "misfit"
+            status = fit_status(settled, error)
             if not least > 0 or turns_cells_over(flow, self.source):
                 status = "folded"
             return Match(self.source, flow, rotation, shift, status, error, least, mirrored, iterations)

@@ -18,6 +18,11 @@ _MIRRORED = (
 )
 
 
+def fit_status(settled: bool, error: float) -> Status:
+    """Of a fit that has not folded."""
+    return "unfinished" if not settled else "converged" if error < TOLERANCE else "misfit"
+
+
 class Registration:
     """A geodesic from a source, and then the pose that lays its end on a target.
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from ...errors import InputError
 from ...matching.data import Marks
 from ...matching.misfit import misfit
-from ...matching.result import TOLERANCE, Status
+from ...matching.result import TOLERANCE, fit_status
 from ...matching.settings import Align, allowed_pose, check_settings
 from ...measure import typical_radius
 from ...precision import full_precision
@@ -99,18 +99,15 @@ class Sobolev(ElasticSpace):
     def _metric(self, x: Shape, name: str = "the shape") -> Metric:
         mesh = Mesh.of(x, name)
         if self.weights is None:
-            self.weights, self._radius = (
-                default_weights([self._smooth(x, mesh)]),
-                typical_radius([mesh.bare(x)]),
-            )
-        elif (
-            self._radius
-            and not 1 / _MOST_RATIO < (ratio := typical_radius([mesh.bare(x)]) / self._radius) < _MOST_RATIO
-        ):
-            raise InputError(
-                f"{name} is {ratio:.3g} times the size of the first shape that this space met, which set its "
-                "weights: make a new Sobolev(), or give it weights"
-            )
+            self.weights = default_weights([self._smooth(x, mesh)])
+            self._radius = typical_radius([mesh.bare(x)])
+        elif self._radius:
+            ratio = typical_radius([mesh.bare(x)]) / self._radius
+            if not 1 / _MOST_RATIO < ratio < _MOST_RATIO:
+                raise InputError(
+                    f"{name} is {ratio:.3g} times the size of the first shape that this space met, which set "
+                    "its weights: make a new Sobolev(), or give it weights"
+                )
         return Metric(mesh, self.weights)
 
     def inner(self, x: Shape, u: Tensor, v: Tensor) -> Tensor:
@@ -187,7 +184,6 @@ class Sobolev(ElasticSpace):
             if not (error := misfit(fit.seen(path), goal)) < TOLERANCE:
                 _check_topology(mesh, other)
 
-        status: Status = "unfinished" if not settled else "converged" if error < TOLERANCE else "misfit"
         like = x.points.detach().to(torch.promote_types(x.points.dtype, torch.float32))
         # What the smoothing took away fades in step with the path, which so begins at the source itself.
         moves = path.displacements() + FRAMES[:, None, None] * (points - mesh.at_vertices(x.points))
@@ -199,7 +195,7 @@ class Sobolev(ElasticSpace):
             path.energy()[0] ** 0.5,
             rotation,
             centre - source.centre @ rotation,
-            status="folded" if path.folds() else status,
+            status="folded" if path.folds() else fit_status(settled, error),
             error=error,
             mirrored=mirrored,
             iterations=iterations,
