@@ -37,10 +37,10 @@ def imported(commands, folder=None):
 
 
 def test_help_and_list_import_no_numerical_library():
-    own = [[name, "--help"] for name, (module, _) in COMMANDS.items() if module != "fit"]
-    modules = imported([["--help"], ["list"], *own])
-    assert "shapezoo.scripts.predict" in modules
-    assert not modules & {"torch", "numpy", "rich"}
+    each = [[name, "--help"] for name in COMMANDS]
+    modules = imported([["--help"], ["list"], *each, ["fit", "--config", "operator", "-h"]])
+    assert {"shapezoo.scripts.predict", "shapezoo.scripts.fit"} <= modules
+    assert not modules & {"torch", "numpy", "rich", "jsonargparse"}
 
 
 def inputs(name, folder):
