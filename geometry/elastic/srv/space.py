@@ -77,8 +77,7 @@ class SRV(ElasticSpace):
         single = isinstance(y, Shape) or getattr(y, "ndim", 0) == 2
         targets: Any = [y] if single else y
         own = self._own(points, closed)
-        others = (self._settings.polygon(self._line(own, target)) for target in targets)
-        found = [correspond_as_given(own, other, self._settings) for other in others]
+        found = [self._met(own, self._line(own, target))[1] for target in targets]
         vectors = tangent(velocity_of(points), torch.stack([_log(own, each) for each in found]), closed)
         return (vectors[0] if single else vectors).to(x.points)
 
@@ -87,8 +86,7 @@ class SRV(ElasticSpace):
         point, points, closed = self._point(x)
         own = self._own(points, closed)
         line = self._line(own, target)
-        other = self._settings.polygon(line)
-        found = correspond_as_given(own, other, self._settings)
+        other, found = self._met(own, line)
         met = along(other.points, found.on_second(found.warp), closed)[:: _way(own)]
         end, rotation = (
             torch.from_numpy(other.centre + other.length * met),
@@ -124,6 +122,15 @@ class SRV(ElasticSpace):
             error=gap / diameter(whole),
             mirrored=mirrored,
         )
+
+    def _met(self, own: Polygon, line: Polyline) -> tuple[Polygon, Correspondence]:
+        """A target with the edges of a point may stay on its own vertices, as the source does."""
+        others = [self._settings.polygon(line)]
+        if len(line.points) == len(own.points):
+            arcs = arc_lengths(line.points)
+            others.append(as_polygon(line, arcs / arcs[-1], self._settings.directed))
+        found = ((other, correspond_as_given(own, other, self._settings)) for other in others)
+        return min(found, key=lambda each: each[1].distance)
 
     def _point(self, x: Curve) -> tuple[Shape, Tensor, bool]:
         """The point, its n + 1 vertices in float64, and whether it is closed."""

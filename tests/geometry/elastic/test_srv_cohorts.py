@@ -136,6 +136,16 @@ def test_a_slice_at_any_height_is_not_turned_over(height):
     assert srv_distance(source, image) > 0.05
 
 
+@pytest.mark.parametrize(("closed", "dim"), [(True, 2), (False, 2), (True, 3)])
+def test_a_curve_of_just_so_many_edges_matches_itself(closed, dim):
+    rough = blob(0.3, closed, dim).points[::2][: 121 - closed] + 0.01 * torch.randn(121 - closed, dim)
+    x = Shape.polyline(rough, closed)
+    copy = moved(Shape.polyline(rough.roll(17 * closed, 0).flip(0), closed), 3)
+    assert SRV().match(x, x).distance == 0 and not SRV().log(x, x).any()
+    match = SRV().match(x, copy)
+    assert match.distance < 1e-5 and match.error < 1e-6
+
+
 def test_the_error_is_that_of_the_warped_source():
     square = Shape.polyline([[0.0, 0], [1, 0], [1, 1], [0, 1]], closed=True)
     outside = 2 * 2**0.5 / math.pi - 0.5**0.5  # the mean gap from a unit circle to a square within it
