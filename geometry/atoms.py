@@ -15,9 +15,10 @@ from .kernels.ragged import per_row
 def atoms(corners: Tensor) -> tuple[Tensor, Tensor]:
     """Barycentres, and tangents or normals as long as the mass, of …×2×D segments or …×3×3 triangles."""
     first, *others = corners.unbind(-2)
+    centres = sum(others, first) / corners.shape[-2]  # `mean` is ten times slower over so short an axis
     if len(others) == 1:
-        return corners.mean(-2), others[0] - first
-    return corners.mean(-2), torch.linalg.cross(others[0] - first, others[1] - first) / 2
+        return centres, others[0] - first
+    return centres, torch.linalg.cross(others[0] - first, others[1] - first) / 2
 
 
 def least_mass(dtype: torch.dtype) -> float:

@@ -24,7 +24,8 @@ def minimise(
 ) -> Minimum:
     """Descend until five iterations gain less than `tolerance` of the value, plus `floor`.
 
-    The function may return infinity or NaN for a step that goes too far.
+    The function may return infinity or NaN for a step that goes too far. `precondition` must be linear: it
+    is applied to each gradient once, and its images of their differences are kept.
     """
 
     def dot(a: Tensor, b: Tensor) -> float:
@@ -34,15 +35,15 @@ def minimise(
         x = x.detach().clone().requires_grad_()
         value = function(x)
         (gradient,) = torch.autograd.grad(value, x)
-        values, scale = [value.item()], 1.0
-        history: deque[tuple[Tensor, Tensor, float]] = deque(maxlen=20)
+        values, scale, image = [value.item()], 1.0, precondition(gradient)
+        history: deque[tuple[Tensor, Tensor, Tensor, float]] = deque(maxlen=20)
         for _ in range(iterations):
-            direction, shares = gradient.neg(), []
-            for step, change, curvature in reversed(history):
-                shares.append(dot(step, direction) / curvature)
-                direction.sub_(change, alpha=shares[-1])
-            direction = precondition(direction) * scale
-            for (step, change, curvature), share in zip(history, reversed(shares), strict=True):
+            rest, direction, shares = gradient.neg(), image * -scale, []
+            for step, change, imaged, curvature in reversed(history):
+                shares.append(dot(step, rest) / curvature)
+                rest.sub_(change, alpha=shares[-1])
+                direction.sub_(imaged, alpha=shares[-1] * scale)
+            for (step, change, _, curvature), share in zip(history, reversed(shares), strict=True):
                 direction.add_(step, alpha=share - dot(change, direction) / curvature)
             slope, length = dot(gradient, direction), 1.0
             while True:
@@ -55,10 +56,10 @@ def minimise(
                     break
                 length *= max(0.1, -slope * length / (2 * excess))  # the parabola's minimum; 0.1 after NaN
             (new,) = torch.autograd.grad(value, trial)
-            step, change = direction * length, new - gradient
+            step, change, before, image = direction * length, new - gradient, image, precondition(new)
             if (curvature := dot(step, change)) > 1e-4 * -slope * length:
-                history.append((step, change, curvature))
-                scale = curvature / dot(change, precondition(change))
+                history.append((step, change, imaged := image - before, curvature))
+                scale = curvature / dot(change, imaged)
             else:  # downhill and concave, as when the shapes hardly overlap
                 scale *= 2
             x, gradient = trial, new

@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..progress import working
 from ..shape import Shape, as_float
 from ..simplices import arrays
+from ..sparse import factorised
 
 
 class Flow(NamedTuple):
@@ -40,17 +41,11 @@ def _basis(domain: Shape, quadratic: bool = False) -> Any:
     return skfem.Basis(mesh, skfem.ElementTriP2() if quadratic else mesh.elem(), intorder=2)
 
 
-def _factorised(matrix: Any) -> Callable[[np.ndarray], np.ndarray]:
-    from scipy.sparse.linalg import splu
-
-    return splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}).solve
-
-
 def extension(stiffness: Any, fixed: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """The function that keeps the `fixed` rows of its argument, and gives the others the least energy."""
     free = np.setdiff1d(np.arange(stiffness.shape[0]), fixed)
     rows = stiffness.tocsr()[free]
-    solve, coupling = _factorised(rows[:, free]), rows[:, fixed]
+    solve, coupling = factorised(rows[:, free]), rows[:, fixed]
 
     def extend(values: np.ndarray) -> np.ndarray:
         values = values.copy()
@@ -98,7 +93,7 @@ def solve_reaction_diffusion(
         count = math.ceil(span / step - 1e-9)
         if not math.isclose(dt, span / count):
             dt = span / count
-            solve, forward = _factorised(masses + dt / 2 * stiffness), masses - dt / 2 * stiffness
+            solve, forward = factorised(masses + dt / 2 * stiffness), masses - dt / 2 * stiffness
         for k in range(count):
             u = solve(forward @ react(u, dt if k else dt / 2))
         frames.append(u := react(u, dt / 2))

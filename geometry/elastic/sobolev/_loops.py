@@ -10,6 +10,35 @@ from .metric import SLACK, Weights
 
 
 @compiled
+def stencil(
+    x: np.ndarray, cells: np.ndarray, edges: np.ndarray, sides: np.ndarray, uses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The points' masses, the edges' weights in L, their squares with the slack, and the cells' volumes."""
+    squares, slack = np.empty(len(edges)), 0.0
+    for e in range(len(edges)):
+        side = _mix(1.0, _row(x, edges[e, 1]), -1.0, _row(x, edges[e, 0]))
+        squares[e] = _dot(side, side)
+        slack += squares[e] * uses[e]
+    squares += slack * SLACK / sides.size
+
+    volumes, masses, conductances = np.empty(len(cells)), np.zeros(len(x)), np.zeros(len(edges))
+    for c in range(len(cells)):
+        if cells.shape[1] == 2:
+            volumes[c] = math.sqrt(squares[sides[c, 0]])
+            conductances[sides[c, 0]] += 1 / volumes[c]
+        else:
+            own = squares[sides[c, 0]], squares[sides[c, 1]], squares[sides[c, 2]]
+            cosines = _mix(own[0] + own[1] + own[2], (1.0, 1.0, 1.0), -2.0, own)
+            volumes[c] = math.sqrt(_dot(own, cosines)) / 4
+            for k, weight in enumerate(_scaled(0.125 / volumes[c], cosines)):
+                conductances[sides[c, k]] += weight
+        share = volumes[c] / cells.shape[1]
+        for k in range(cells.shape[1]):
+            masses[cells[c, k]] += share
+    return masses, conductances, squares, volumes
+
+
+@compiled
 def squared_norm(
     x: np.ndarray,
     v: np.ndarray,
@@ -24,27 +53,7 @@ def squared_norm(
 ) -> float:
     """|v|² at x. Its gradients are added to `by_x` and `by_v`. The rest are the arrays of a `Mesh`."""
     (a0, a1, a2), curve = weights, cells.shape[1] == 2
-    squares, slack = np.empty(len(edges)), 0.0
-    for e in range(len(edges)):
-        side = _mix(1.0, _row(x, edges[e, 1]), -1.0, _row(x, edges[e, 0]))
-        squares[e] = _dot(side, side)
-        slack += squares[e] * uses[e]
-    slack *= SLACK / sides.size
-
-    volumes, masses, conductances = np.empty(len(cells)), np.zeros(len(x)), np.zeros(len(edges))
-    for c in range(len(cells)):
-        if curve:
-            volumes[c] = math.sqrt(squares[sides[c, 0]] + slack)
-            conductances[sides[c, 0]] += 1 / volumes[c]
-        else:
-            own = squares[sides[c, 0]] + slack, squares[sides[c, 1]] + slack, squares[sides[c, 2]] + slack
-            cosines = _mix(own[0] + own[1] + own[2], (1.0, 1.0, 1.0), -2.0, own)
-            volumes[c] = math.sqrt(_dot(own, cosines)) / 4
-            for k, weight in enumerate(_scaled(0.125 / volumes[c], cosines)):
-                conductances[sides[c, k]] += weight
-        share = volumes[c] / cells.shape[1]
-        for k in range(cells.shape[1]):
-            masses[cells[c, k]] += share
+    masses, conductances, squares, volumes = stencil(x, cells, edges, sides, uses)
 
     value, laplacian = 0.0, np.zeros(x.shape)
     for e in range(len(edges)):
@@ -81,7 +90,7 @@ def squared_norm(
             by_volume -= by_conductance[sides[c, 0]] / volumes[c] ** 2
             by_square[sides[c, 0]] += by_volume / (2 * volumes[c])
         else:
-            own = squares[sides[c, 0]] + slack, squares[sides[c, 1]] + slack, squares[sides[c, 2]] + slack
+            own = squares[sides[c, 0]], squares[sides[c, 1]], squares[sides[c, 2]]
             pulls = by_conductance[sides[c, 0]], by_conductance[sides[c, 1]], by_conductance[sides[c, 2]]
             eighth = 0.125 / volumes[c]
             halves = _mix(eighth * (own[0] + own[1] + own[2]), (1.0, 1.0, 1.0), -2 * eighth, own)

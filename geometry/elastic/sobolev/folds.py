@@ -12,13 +12,13 @@ _COLLAPSED = 0.01  # of a cell's share of the whole at the start
 
 def folds(path: np.ndarray, cells: np.ndarray) -> bool:
     """Along T×V×D points, does a cell collapse, flip, or double back on its neighbours?"""
-    vectors = atoms(torch.from_numpy(path[:, cells]))[1].numpy()
-    sizes = np.linalg.norm(vectors, axis=2)
+    vectors = atoms(torch.from_numpy(path.take(cells, 1)))[1].numpy()
+    sizes = np.sqrt(_dots(vectors, vectors))
     sizes /= sizes.mean(1, keepdims=True) + 1e-300
     (pairs, clash, _), curve = _neighbours(cells), cells.shape[1] == 2
     signs, solid = 1 - 2 * clash[:, None], sizes[0] > SLIVER
     collapsed = (sizes < _COLLAPSED * sizes[0]).any(0)
-    flipped = ((vectors[1:] * vectors[:-1]).sum(2) < 0).any(0)
+    flipped = (_dots(vectors[1:], vectors[:-1]) < 0).any(0)
     before, after = (_agreement(frame, pairs, signs, curve) for frame in vectors[[0, -1]])
     # A pixel's corner is a right angle, so no bound may lie there.
     pleated = (before > (-0.3 if curve else 0)) & (after < -0.9)
@@ -38,8 +38,11 @@ def _agreement(vectors: np.ndarray, pairs: np.ndarray, signs: np.ndarray, curve:
 
     On a curve it is their mean cosine: at the blunt tip of a limb, the two cancel in the sum.
     """
-    sizes, around, total = np.linalg.norm(vectors, axis=1), np.zeros_like(vectors), np.zeros(len(vectors))
-    for own, other in (pairs.T, pairs.T[::-1]):
-        np.add.at(around, own, vectors[other] * signs)
-        np.add.at(total, own, sizes[other])
-    return (vectors * around).sum(1) / (sizes * (total if curve else np.linalg.norm(around, axis=1)) + 1e-300)
+    sizes, own, other = np.sqrt(_dots(vectors, vectors)), pairs.ravel(), pairs[:, ::-1]
+    around = np.stack([np.bincount(own, (axis[other] * signs).ravel(), len(sizes)) for axis in vectors.T], 1)
+    total = np.bincount(own, sizes[other].ravel(), len(sizes)) if curve else np.sqrt(_dots(around, around))
+    return _dots(vectors, around) / (sizes * total + 1e-300)
+
+
+def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("...d,...d", a, b)

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from ...atoms import atoms
 from ...errors import InputError
-from ...measure import standard_cells
 from ...shape import Shape
 from ...simplices import arrays
 from ...topology import components, signature
@@ -35,24 +35,21 @@ class Mesh:
         """Refuses what is not a manifold."""
         from scipy.spatial import KDTree
 
-        if shape.kind not in ("curve", "surface"):
-            raise InputError(f"the Sobolev metric is for curves and surfaces, and {name} is a {shape.kind}")
-        try:
-            standard_cells(Shape(shape.points, shape.cells))
-        except InputError:
-            raise InputError(f"{name} has zero {'length' if shape.kind == 'curve' else 'area'}") from None
+        check_extent(shape, name)
         points, cells = arrays(shape)
-        cells = _tidy(cells)
+        same = np.arange(len(points))
+        mesh, used = cls(_tidy(cells), same.copy(), same.copy()), np.zeros(len(points), bool)
+        used[mesh.cells] = True
         # Only the rim is welded: elsewhere a shape may touch itself.
-        rim, same = np.flatnonzero(~interior(torch.from_numpy(cells), len(points))), np.arange(len(points))
-        rim = np.intersect1d(rim, cells)
+        rim = np.flatnonzero(used & ~mesh.interior)
         _, firsts, places = np.unique(points[rim], axis=0, return_index=True, return_inverse=True)
-        same[rim] = rim[firsts][places.ravel()]
-        rows, cells = np.unique(_tidy(same[cells]), return_inverse=True)
-        numbers = np.searchsorted(rows, same)
-        if (loose := ~np.isin(same, rows)).any():
-            numbers[loose] = KDTree(points[rows]).query(points[loose])[1]
-        mesh = cls(cells.reshape(-1, 2 if shape.kind == "curve" else 3), rows, numbers)
+        if len(firsts) < len(rim) or not used.all():
+            same[rim] = rim[firsts][places.ravel()]
+            rows, cells = np.unique(_tidy(same[mesh.cells]), return_inverse=True)
+            numbers = np.searchsorted(rows, same)
+            if (loose := ~np.isin(same, rows)).any():
+                numbers[loose] = KDTree(points[rows]).query(points[loose])[1]
+            mesh = cls(cells.reshape(-1, mesh.cells.shape[1]), rows, numbers)
         mesh._check_manifold(name)
         return mesh
 
@@ -111,6 +108,15 @@ class Mesh:
             counts = {"rim": rims, "handle": (2 * pieces - euler - rims) / 2}
         parts += [f"{count:g} {what}{'s' * (count != 1)}" for what, count in counts.items() if count]
         return f"{kind} with {' and '.join(parts)}" if parts else kind
+
+
+def check_extent(shape: Shape, name: str) -> None:
+    """Refuses all but a curve with some length, or a surface with some area."""
+    if shape.kind not in ("curve", "surface"):
+        raise InputError(f"the Sobolev metric is for curves and surfaces, and {name} is a {shape.kind}")
+    points, cells = arrays(shape)
+    if not atoms(torch.from_numpy(points.take(cells, 0)))[1].any():
+        raise InputError(f"{name} has zero {'length' if shape.kind == 'curve' else 'area'}")
 
 
 def _edges(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,11 +5,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from ...simplices import rows_matrix
+from ...sparse import factorised
 from .mesh import Mesh
-from .metric import Weights, stencil
+from .metric import Weights
 
 Linear = Callable[[np.ndarray], np.ndarray]
 
@@ -31,25 +30,26 @@ class Metric(NamedTuple):
 
     def matrix(self, *shapes: np.ndarray) -> Any:
         """G at a shape. Of several, with the means of their masses and cotangents."""
-        from scipy.sparse import csr_array, diags_array
+        from scipy.sparse import csr_array
 
-        stencils = (stencil(torch.from_numpy(x), torch.from_numpy(self.mesh.cells)) for x in shapes)
-        masses, conductances = (torch.stack(parts).mean(0).numpy() for parts in zip(*stencils, strict=True))
-        (edges, numbers, _), (a0, a1, a2) = self.mesh.edges, self.weights
-        changes = rows_matrix(edges, np.tile([1.0, -1.0], (len(edges), 1)), len(masses))
-        stiffness = csr_array(
-            changes.T @ (changes * np.bincount(numbers.ravel(), conductances.ravel())[:, None])
-        )
-        bending = stiffness @ (stiffness * (a2 * self.mesh.interior / masses)[:, None])
-        return diags_array(a0 * masses) + a1 * stiffness + bending
+        from ._loops import stencil
+
+        stencils = (stencil(np.ascontiguousarray(x), self.mesh.cells, *self.mesh.edges)[:2] for x in shapes)
+        masses, conductances = (sum(parts) / len(shapes) for parts in zip(*stencils, strict=True))
+        (start, end), (a0, a1, a2), own = self.mesh.edges[0].T, self.weights, np.arange(len(masses))
+        sums = np.bincount(np.r_[start, end], np.tile(conductances, 2))
+        places = np.r_[own, start, end], np.r_[own, end, start]
+        stiffness = csr_array((np.r_[sums, -conductances, -conductances], places))
+        rest = stiffness.copy()  # a₁ + a₂M⁻¹L
+        rest.data *= (a2 * self.mesh.interior / masses).repeat(np.diff(rest.indptr))
+        rest.setdiag(rest.diagonal() + a1)
+        matrix = stiffness @ rest
+        matrix.setdiag(matrix.diagonal() + a0 * masses)
+        return matrix
 
     def inverse(self, *shapes: np.ndarray) -> Linear:
         """Of their `matrix`, for …×V×D momenta."""
-        from scipy.sparse.linalg import splu
-
-        matrix = self.matrix(*shapes).tocsc()
-        factors = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        return partial(_by_columns, factors.solve)
+        return partial(_by_columns, factorised(self.matrix(*shapes)))
 
     def momenta(self, x: np.ndarray, v: np.ndarray) -> np.ndarray:
         """Gv, for …×V×D vectors."""

@@ -41,6 +41,11 @@ def _frames(degree: int) -> tuple[np.ndarray, np.ndarray]:
     return _basis(degree, FRAMES)
 
 
+def _mixed(shares: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    """Sums over the first axis of the stack."""
+    return (shares @ stack.reshape(len(stack), -1)).reshape(*shares.shape[:-1], *stack.shape[1:])
+
+
 class Path(NamedTuple):
     metric: Metric
     start: np.ndarray
@@ -57,11 +62,11 @@ class Path(NamedTuple):
         )
 
     def _states(self, places: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.start + np.tensordot(places, self.terms, 1), np.tensordot(rates, self.terms, 1)
+        return self.start + _mixed(places, self.terms), _mixed(rates, self.terms)
 
     def displacements(self) -> np.ndarray:
         """At the `FRAMES`."""
-        return np.tensordot(_frames(len(self.terms))[0], self.terms, 1)
+        return _mixed(_frames(len(self.terms))[0], self.terms)
 
     def folds(self) -> bool:
         return folds(self.start + self.displacements(), self.metric.mesh.cells)
@@ -74,8 +79,8 @@ class Path(NamedTuple):
         """∫|ẋ|² dt, with its gradients in the start and in the terms."""
         shares, places, rates = _quadrature(len(self.terms))
         values, by_x, by_v = self.metric.squared_norms(*self._states(places, rates))
-        by_terms = np.tensordot(places.T * shares, by_x, 1) + np.tensordot(rates.T * shares, by_v, 1)
-        return float(shares @ values), np.tensordot(shares, by_x, 1), by_terms
+        by_terms = _mixed(places.T * shares, by_x) + _mixed(rates.T * shares, by_v)
+        return float(shares @ values), _mixed(shares, by_x), by_terms
 
     def velocity(self) -> np.ndarray:
         """At the start, as minus half the energy's gradient there: that has twice the order of ẋ(0)."""
@@ -123,7 +128,7 @@ def relaxed(path: Path, inverse: Linear, iterations: int, tolerance: float) -> S
         lambda gradient: torch.from_numpy(inverse(gradient.numpy()) / 2),
         iterations,
         tolerance,
-        1e-3 * tolerance * path.energy()[0],
+        tolerance * path.energy()[0],
     )
     return Solution(
         path._replace(terms=torch.cat([chord, found.x]).numpy()), found.settled, len(found.values) - 1

@@ -18,7 +18,7 @@ from ...progress import with_progress
 from ...shape import Shape, as_float
 from ..match import ElasticMatch, ElasticSpace
 from .matching import WIDTHS, Fit
-from .mesh import Mesh
+from .mesh import Mesh, check_extent
 from .metric import checked_weights, default_weights, shares
 from .operator import Metric
 from .paths import FRAMES, Path, joining, straightened
@@ -247,13 +247,18 @@ def _target_mesh(source: Shape, mesh: Mesh, target: Shape, numbered: bool) -> Me
     fault = 'the meshes do not correspond (data="varifold" needs no correspondence)'
     if target.dim != source.dim:
         raise InputError(f"the target is {target.dim}D, and the source {source.dim}D")
+    whole = len(mesh.rows) == len(source.points)  # no seam of the source may be open in the target
+    if numbered and whole and target.cells is not None and np.array_equal(target.cells.cpu(), mesh.cells):
+        check_extent(target, "the target")
+        target = Shape(target.points)
     other = mesh if numbered and target.cells is None else Mesh.of(target, "the target")
     # A varifold does not mind the tiny cavities and handles of a scanned surface, so there the fit decides.
-    if numbered or not source.kind == target.kind == "surface":
+    same = numbered and np.array_equal(*(m.rows[m.edges[0]] for m in (mesh, other)))
+    if not (same if numbered else source.kind == target.kind == "surface"):
         _check_topology(mesh, other)
     if numbered and len(target.points) != len(source.points):
         counts = f"the source has {len(source.points)} points, and the target {len(target.points)}"
         raise InputError(f"{fault}: {counts}")
-    if numbered and not np.array_equal(*(m.rows[m.edges[0]] for m in (mesh, other))):
+    if numbered and not same:
         raise InputError(f"{fault}: their cells join different points")
     return other
