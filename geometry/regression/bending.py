@@ -1,28 +1,29 @@
-"""Gauss–Newton on Σ d²(φ(x_i), y_i) + weight · ∫|∇dφ|², over the values of φ at a mesh's nodes.
+"""The least Σ d²(φ(x_i), y_i) + weight · ∫|∇dφ|², over the values of φ at a mesh's nodes.
 
 Nothing is imposed at the boundary, so the minimiser has the natural conditions.
+
+In frames that are nearly parallel, the Hessian is nearly that of a flat target: one scalar matrix for all n
+components, which takes 1/n³ of the work to factorise. L-BFGS starts from that. A map that winds round its
+target has no such frames, and takes Gauss–Newton steps on the whole system.
 """
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from scipy.linalg import cholesky_banded
-from scipy.linalg.lapack import dtbtrs
 from torch import Tensor
 
 from ..manifolds import Manifold
+from ..matching.lbfgs import minimise
+from .equations import CHUNK, Equations, Factor
 from .meshes import Mesh
-
-_CHUNK = 2**22  # numbers in the blocks that are made at a time
 
 
 def evaluate(manifold: Manifold, mesh: Mesh, values: Tensor, x: Tensor) -> Tensor:
     """The map at N points of the domain."""
     parts = []
-    for some in x.split(max(_CHUNK // (8 * mesh.cells.shape[1] * values[0].numel()), 1)):
+    for some in x.split(max(CHUNK // (2 * mesh.cells.shape[1] * values[0].numel()), 1)):
         cell, shares = mesh.locate(some)
         used, cell = cell.unique(return_inverse=True)
         nodes = values[mesh.cells[used]]
@@ -36,22 +37,8 @@ class Linearised(NamedTuple):
 
     frames: Tensor
     bends: Tensor  # C×Rn
-    of_bends: Tensor  # C×Rn×Kn
     misses: Tensor  # N×n
-    of_misses: Tensor  # N×n×Kn
-
-
-class Factor(NamedTuple):
-    """The band of L. Calling it solves LLᵀx = b."""
-
-    band: np.ndarray
-
-    def half(self, b: Tensor, transposed: bool = False) -> Tensor:
-        """L⁻¹b, whose square is bᵀx."""
-        return torch.from_numpy(dtbtrs(self.band, b.numpy(), "L", "NT"[transposed])[0])
-
-    def __call__(self, b: Tensor) -> Tensor:
-        return self.half(self.half(b), transposed=True)
+    equations: Equations
 
 
 class Bending:
@@ -59,13 +46,15 @@ class Bending:
 
     Attributes:
         values: Of the nodes.
+        centre: A point in the middle of the values.
     """
 
-    def __init__(self, manifold: Manifold, mesh: Mesh, x: Tensor, y: Tensor, values: Tensor) -> None:
-        self.manifold, self.mesh, self.y, self.values = manifold, mesh, y, values
+    def __init__(
+        self, manifold: Manifold, mesh: Mesh, x: Tensor, y: Tensor, values: Tensor, centre: Tensor
+    ) -> None:
+        self.manifold, self.mesh, self.y, self.values, self.centre = manifold, mesh, y, values, centre
         self._cell, self._shares = mesh.locate(x)
         self._frames_of_y = manifold.frame(y)
-        self._band = int((mesh.cells.amax(1) - mesh.cells.amin(1)).max()) + 1
 
     def _logs(self, anchors: Tensor, others: Tensor, frames: Tensor) -> Tensor:
         return self.manifold.coordinates(anchors, frames, self.manifold.log(anchors, others))
@@ -73,14 +62,14 @@ class Bending:
     def _misses(self, anchors: Tensor, offsets: Tensor) -> Tensor:
         return self._logs(self.y, self.manifold.exp(anchors, offsets), self._frames_of_y)
 
-    def costs(self, values: Tensor) -> tuple[float, float]:
+    def costs(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The sum of the squared distances, and the energy."""
         manifold, nodes = self.manifold, values[self.mesh.cells]
         anchors, logs = nodes[:, :1], manifold.log(nodes[:, :1], nodes[:, 1:])
         bends = manifold.vector(logs[:, None], self.mesh.bending[..., 1:])
         fitted = manifold.exp(nodes[self._cell, 0], manifold.vector(logs[self._cell], self._shares[:, 1:]))
         squares = manifold.squared_distance(self.y, fitted), manifold.inner(anchors, bends, bends)
-        return float(squares[0].sum()), float(squares[1].sum())
+        return squares[0].sum(), squares[1].sum()
 
     def linearised(self) -> Linearised:
         manifold, cells, cell, n = self.manifold, self.mesh.cells, self._cell, self.manifold.dim
@@ -113,80 +102,81 @@ class Bending:
         of_misses = by_offset @ combined(shares[:, None], by_home[cell], by_away[cell])[:, 0].flatten(2)
         of_misses[..., :n] += by_anchor
         of_bends = combined(bending, by_home, by_away).flatten(3).flatten(1, 2)
-        return Linearised(frames, (bending @ offsets).flatten(1), of_bends, missed, of_misses)
+        equations = Equations(self.mesh, cell, of_bends, of_misses)
+        return Linearised(frames, (bending @ offsets).flatten(1), missed, equations)
 
-    def _scattered(self, cells: Tensor, jacobian: Tensor, columns: Tensor) -> Tensor:
-        """Jᵀ times several columns of residuals, with a row for each unknown."""
-        n = self.manifold.dim
-        total = columns.new_zeros(len(self.values), n, columns.shape[2])
-        local = (jacobian.mT @ columns).reshape(cells.numel(), n, -1)
-        return total.index_add_(0, cells.flatten(), local).flatten(0, 1)
+    def fit(self, weight: float, tolerance: float) -> tuple[float, float, bool]:
+        """Move the values until less than the share `tolerance` of the objective is left to gain.
 
-    def factorised(self, linear: Linearised, weight: float, damping: float) -> Factor:
-        """The normal equations, by a banded Cholesky factorisation."""
-        n, cells = self.manifold.dim, self.mesh.cells
-        size, width = len(self.values) * n, self._band * n
-        band = self.values.new_zeros(size * width + 1)  # the last place takes the upper triangle
-        order = self._cell.argsort()
-        chunk = max(_CHUNK // linear.of_bends.shape[2] ** 2, 1)
-        starts = torch.arange(0, len(cells) + chunk, chunk)
-        ends = torch.searchsorted(self._cell[order], starts).tolist()
-        for start, low, high in zip(starts.tolist(), ends, ends[1:], strict=False):
-            rows = linear.of_bends[start : start + chunk]
-            blocks = weight * rows.mT @ rows
-            for some in order[low:high].split(chunk):
-                blocks.index_add_(
-                    0, self._cell[some] - start, linear.of_misses[some].mT @ linear.of_misses[some]
-                )
-            unknowns = (cells[start : start + chunk, :, None] * n + torch.arange(n)).flatten(1)
-            below = unknowns[:, :, None] - unknowns[:, None]
-            band.index_add_(
-                0,
-                torch.where(below >= 0, unknowns[:, None] * width + below, size * width).flatten(),
-                blocks.flatten(),
-            )
-        matrix = band[:-1].view(size, width).numpy().T
-        matrix[0] *= 1 + damping
-        return Factor(cholesky_banded(matrix, overwrite_ab=True, lower=True, check_finite=False))
+        Returns:
+            The sum of the squared distances, which is infinite after a failure; the residuals' degrees of
+            freedom, as they are on a flat target; and whether the tolerance was reached.
+        """
+        rest = self.mesh.bending[..., 1:]
+        bending = torch.cat([-rest.sum(2, keepdim=True), rest], 2)
+        flat = Equations(self.mesh, self._cell, bending, self._shares[:, None])
+        factor, gain = flat.factorised(weight), 0.0
+        for _ in range(50):
+            if gain < math.inf and self._nearly_flat():
+                squares, gain = self._descend(factor, weight, min(tolerance / 10, 0.01))
+            else:
+                squares, gain = self._newton(weight)
+            if gain <= tolerance or squares == math.inf:
+                break
+        return squares, self.manifold.dim * flat.freedom(factor), gain <= tolerance
 
-    def step(self, weight: float) -> tuple[float, float, Callable[[], float]]:
+    def _nearly_flat(self) -> bool:
+        """Whether the frames that are carried out from the centre are nearly parallel to one another."""
+        manifold, frame = self.manifold, self.manifold.frame(self.centre)
+        spokes = manifold.before(manifold.log(self.centre, self.values))
+        bends = manifold.inner(self.centre, manifold.curvature(self.centre, frame, spokes, spokes), frame)
+        # Positive curvature brings spokes together again, so there a single far node spoils the frames.
+        return bool(bends.max() < 1 and bends.amin(1).mean() > -1)
+
+    def _descend(self, factor: Factor, weight: float, precision: float) -> tuple[float, float]:
+        """L-BFGS, until `precision` of the first objective is left. It returns the same as `_newton`."""
+        manifold, spokes = self.manifold, self.manifold.log(self.centre, self.values)
+        start = manifold.exp(self.centre, spokes)
+        frames = manifold.transport(self.centre, manifold.before(spokes), manifold.frame(self.centre))
+        seen: list[tuple[float, float]] = []
+
+        def moved(z: Tensor) -> Tensor:
+            return manifold.exp(start, manifold.vector(frames, z))
+
+        def share(z: Tensor) -> Tensor:
+            squares, energy = self.costs(moved(z))
+            total = squares + weight * energy + 1e-16
+            seen.append((total.item(), squares.item()))
+            return total / seen[0][0]
+
+        zero = start.new_zeros(len(start), manifold.dim)
+        # `minimise` stops at a slope of a hundredth of its floor, and the slope is twice what is left.
+        found = minimise(share, zero, lambda slope: factor(slope) * seen[0][0] / 2, 20, 0, 200 * precision)
+        self.values = manifold.project(moved(found.x))
+        return min(seen)[1], precision / found.values[-1] if found.settled else math.inf
+
+    def _newton(self, weight: float) -> tuple[float, float]:
         """One step, with Marquardt's damping if it needs any.
 
         Returns:
-            The sum of the squared distances after it, which is infinite if it failed; the share of the
-            objective that it was expected to gain; and a count of the residuals' degrees of freedom.
+            The sum of the squared distances after it, which is infinite if it failed, and the share of the
+            objective that it was expected to gain.
         """
-        linear, cells = self.linearised(), self.mesh.cells
-        own = cells[self._cell]
-        gradient = self._scattered(own, linear.of_misses, linear.misses[..., None])
-        gradient += weight * self._scattered(cells, linear.of_bends, linear.bends[..., None])
-        squares = float(linear.misses.square().sum())
-        before = squares + weight * float(linear.bends.square().sum())
-        # Even the first is damped a little, since data on a line leaves a plane's slope across it free.
-        solve = self.factorised(linear, weight, 1e-14)
-        newton = solve(gradient)
+        frames, bends, misses, equations = self.linearised()
+        gradient = equations.pulled(misses[..., None], weight * bends[..., None])
+        squares = float(misses.square().sum())
+        before = squares + weight * float(bends.square().sum())
+        newton = equations.factorised(weight)(gradient)
         gain = float((gradient * newton).sum()) / (before + 1e-16)
         for damping, rate in ((0, 1), (0, 1 / 2), (0, 1 / 8), (1e-3, 1 / 2), (1, 1 / 2)):
-            direction = self.factorised(linear, weight, damping)(gradient) if damping else newton
-            move = self.manifold.vector(linear.frames, -rate * direction.view(len(self.values), -1))
+            direction = equations.factorised(weight, damping)(gradient) if damping else newton
+            move = self.manifold.vector(frames, -rate * direction.view(len(self.values), -1))
             values = self.manifold.exp(self.values, move)
-            missed, energy = self.costs(values)
+            missed, energy = map(float, self.costs(values))
             if missed + weight * energy <= before * (1 + 1e-9) + 1e-24:
-                self.values, squares = self.manifold.project(values), missed
-                break
-        else:
-            squares = squares if gain < 1e-6 else math.inf
-
-        def freedom() -> float:
-            """tr(I − A) for the hat matrix A, by Hutchinson's estimate unless it is small."""
-            count = linear.misses.numel()
-            probes = min(count, max(4, 2**14 // count))
-            signs = torch.randint(2, (count, probes), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
-            z = (signs / probes**0.5 if probes < count else torch.eye(count)).to(self.values)
-            pulled = self._scattered(own, linear.of_misses, z.view(*linear.misses.shape, probes))
-            return float(z.square().sum() - solve.half(pulled).square().sum())
-
-        return squares, gain, freedom
+                self.values = self.manifold.project(values)
+                return missed, gain
+        return squares if gain < 1e-6 else math.inf, gain
 
 
 def _jacobians(function: Callable[[Tensor, Tensor], Tensor], zero: Tensor) -> tuple[Tensor, list[Tensor]]:

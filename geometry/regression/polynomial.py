@@ -76,7 +76,8 @@ def fit_polynomial(
     if loss not in get_args(Loss):
         raise InputError(f"the loss must be one of {', '.join(get_args(Loss))}, not {loss!r}")
     problems, centre, scale = posed(manifold, t, y, order)
-    state, steps = _best_start(problems, order)
+    mean = problems.manifold.mean(problems.values)
+    state, steps = _best_start(problems, order, mean)
     state, steps, converged = _refined(problems, state, steps)
 
     def distances() -> Tensor:
@@ -96,7 +97,7 @@ def fit_polynomial(
             problems = problems._replace(weights=weights)
             state, steps, converged = _refined(problems, state, steps)
     residuals, like = distances(), as_float(y)
-    r2 = r_squared(problems.manifold, problems.values, residuals.square())
+    r2 = r_squared(problems.manifold, problems.values, mean, residuals.square())
     return Polynomial(
         problems.manifold,
         state[:, 0],
@@ -128,8 +129,8 @@ def posed(manifold: Manifold, t: Array, y: Array, order: int) -> tuple[Problems,
     )
 
 
-def _best_start(problems: Problems, order: int) -> tuple[Tensor, int]:
-    state = torch.cat(starts(problems, order, problems.manifold.mean(problems.values)), 1)
+def _best_start(problems: Problems, order: int, mean: Tensor) -> tuple[Tensor, int]:
+    state = torch.cat(starts(problems, order, mean), 1)
     if state.shape[1] == 1:
         return state, 2
     rows = problems.which[0].argsort(stable=True)[:: max(len(problems.values) // _ENOUGH, 1)]

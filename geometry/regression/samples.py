@@ -26,7 +26,7 @@ def paired(domain: Manifold, x: Array, target: Manifold, y: Array) -> tuple[Tens
     return checked[0], checked[1]
 
 
-def r_squared(manifold: Manifold, y: Tensor, squares: Tensor) -> float:
+def r_squared(manifold: Manifold, y: Tensor, mean: Tensor, squares: Tensor) -> float:
     """1 − the mean squared residual over the Fréchet variance. It is NaN if the values do not vary."""
-    variance = float(manifold.squared_distance(manifold.mean(y), y).mean())
+    variance = float(manifold.squared_distance(mean, y).mean())
     return 1 - float(squares.mean()) / variance if variance > 1e-28 else math.nan

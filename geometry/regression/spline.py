@@ -94,13 +94,10 @@ def fit_spline(
 
     def fitted(weight: float, start: _Fit | None, tolerance: float) -> tuple[_Fit, bool]:
         problem = sites.problem(weight, start and start.problem)
-        for _ in range(50):
-            squares, gain, freedom = problem.step(weight)
-            if gain <= tolerance or squares == math.inf:
-                break
+        squares, freedom, settled = problem.fit(weight, tolerance)
         # Near interpolation the score rests on few degrees of freedom, so take the upper end of its range.
-        left = max(freedom(), 1e-9)
-        return _Fit(squares / left**2 * (1 + 1 / math.sqrt(left)), weight, problem), gain <= tolerance
+        left = max(freedom, 1e-9)
+        return _Fit(squares / left**2 * (1 + 1 / math.sqrt(left)), weight, problem), settled
 
     # The first fit is rough, so that it winds as the data does. Each other starts from its neighbour.
     if weight is None:
@@ -116,7 +113,7 @@ def fit_spline(
             best, trial = fitted(trial, best, _LOOSE)[0], trial * _STRIDE**2
     (_, weight, problem), converged = fitted(weight, best, 1e-6)
     squares = manifold.squared_distance(y, evaluate(problem.manifold, problem.mesh, problem.values, sites.x))
-    energy, r2 = problem.costs(problem.values)[1], r_squared(problem.manifold, y, squares)
+    energy, r2 = float(problem.costs(problem.values)[1]), r_squared(problem.manifold, y, sites.mean, squares)
     return Spline(
         problem.manifold,
         domain,
@@ -179,6 +176,7 @@ class _Sites:
             self.length = min(self.length, 3.5 * float(np.quantile(np.diff(self.distinct[:, 0]), 0.25)))
             self.density *= self.spacing / self.length
         self._check_size(self.cell)
+        self.mean = manifold.mean(y)
 
     def _numbers(self, cell: float) -> tuple[float, float]:
         """In the banded equations and in the Jacobian, roughly."""
@@ -207,14 +205,16 @@ class _Sites:
 
     def problem(self, weight: float, start: Bending | None) -> Bending:
         if start is not None and self.domain.dim > 1:
-            return Bending(self.manifold, start.mesh, self.x, self.y, start.values)
+            return Bending(self.manifold, start.mesh, self.x, self.y, start.values, self.mean)
         mesh = self._mesh((weight / self.density) ** 0.25)
         if start is not None:
             values = evaluate(self.manifold, start.mesh, start.values, mesh.nodes)
         else:
-            near = self.y[KDTree(self.x.numpy()).query(mesh.nodes.numpy(), self.domain.dim + 1)[1]]
+            # Rounded, so that ties fall the same way in every unit.
+            x, nodes = ((places.numpy() / self.sides.max()).round(10) for places in (self.x, mesh.nodes))
+            near = self.y[KDTree(x).query(nodes, self.domain.dim + 1)[1]]
             values = self.manifold.exp(near[:, 0], self.manifold.log(near[:, :1], near).mean(1))
-        return Bending(self.manifold, mesh, self.x, self.y, values)
+        return Bending(self.manifold, mesh, self.x, self.y, values, self.mean)
 
     def _mesh(self, length: float) -> Mesh:
         if self.cap:

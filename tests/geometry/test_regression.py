@@ -12,6 +12,7 @@ from shapezoo.geometry import InputError, read_table
 from shapezoo.geometry.manifolds import SPD, Euclidean, Kendall, Rotations, Sphere
 from shapezoo.geometry.manifolds.matrices import hat
 from shapezoo.geometry.regression import fit_polynomial, fit_spline, permutation_test
+from shapezoo.geometry.regression.bending import Bending
 from shapezoo.geometry.regression.descent import Problems, moved
 from shapezoo.geometry.regression.rolling import Rolling
 
@@ -202,6 +203,31 @@ def test_splines_keep_a_rotation_of_the_sphere_and_a_flat_of_tensors():
         x.exp().diag_embed(),
         1e-6,
     )
+
+
+@pytest.mark.parametrize(("m", "reach"), [(SPD(2), 1), (Kendall(3, 2), 0.15), (S2, 0.3), (S2, 1)], ids=repr)
+def test_a_spline_through_a_field_is_stationary(m, reach):
+    """Whether the field stays in a nearly flat part of its target, or winds round it."""
+    x, p = torch.rand(60, 3).double(), points(m)
+    y = noisy(m, m.exp(p, m.vector(m.frame(p), reach * (2 * x[:, : m.dim]).cos())), 0.05 * reach)
+    spline = fit_spline(m, x, y, 0.01, resolution=3)
+    problem = Bending(spline.manifold, spline.mesh, x - spline.origin, y, spline.values, p)
+    moves = m.vector(m.frame(spline.values), (spline.mesh.nodes @ torch.randn(8, 3, m.dim).double()).cos())
+    for move in 1e-3 * moves:
+        costs = torch.tensor([problem.costs(m.exp(spline.values, k * move)) for k in (-1, 0, 1)])
+        low, middle, high = costs[:, 0] + 0.01 * costs[:, 1]
+        assert (high - low) ** 2 / (8 * (low - 2 * middle + high)) < 1e-6 * middle  # what a step would gain
+    assert spline.converged
+
+
+def test_a_spline_of_diagonal_tensors_is_that_of_their_logarithms():
+    x = torch.rand(80, 3).double()
+    logs = (3 * x).sin() + 0.1 * torch.randn(80, 3)
+    spline, flat = (
+        fit_spline(SPD(3), x, logs.exp().diag_embed(), 0.01),
+        fit_spline(Euclidean(3), x, logs, 0.01),
+    )
+    close(spline(x), flat(x).exp().diag_embed(), 1e-3)
 
 
 def test_a_curved_spline_solves_its_equation():
