@@ -17,16 +17,26 @@ Conventions = tuple[str | None, str | None, str | None]  # the manifold, the uni
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
 
+# 12 mm, 1.5kg, 40%, <0.1, (3.2) or 3.2-, but not the codes 1a and 3D.
+_ADORNED = re.compile(r"[<>≤≥~$€£(]? ?[-+−]?\d[\d.,]*(?:[-)%°]| ?°?[^\W\d_][^\s\d]{0,7}[23]?)?")
+_CODE = re.compile(r"\d+[a-zA-Z]")
+
+
+def is_measured(cell: str) -> bool:
+    """Whether a cell is meant as a quantity, even if it will be refused for a unit or a sign beside it."""
+    return is_number(cell) or bool(_ADORNED.fullmatch(cell) and not _CODE.fullmatch(cell))
+
 
 def guess_task(labels: Sequence[str]) -> TaskName:
     """Measurements are to be regressed. Words, codes such as 007, and few or counted values are classes."""
     distinct = set(labels)
-    numbers = [label for label in distinct if is_number(label) and not re.match(r"0\d", label)]
+    repeated = len(labels) >= 2 * len(distinct)
+    numeric = is_number if repeated else is_measured  # Doses such as 10 mg make good classes.
+    numbers = [label for label in distinct if numeric(label) and not re.match(r"0\d", label)]
     # A few words among many numbers are slips, which the regression will then name.
     if len(numbers) <= 0.8 * len(distinct):
         return "classify"
     counted = distinct in ({str(k + first) for k in range(len(distinct))} for first in (0, 1))
-    repeated = len(labels) >= 2 * len(distinct)
     return "classify" if repeated and (counted or len(distinct) <= 5) else "regress"
 
 
@@ -50,7 +60,8 @@ def read_targets(
     if task == "classify":
         if len(columns) > 1:
             raise InputError(f"classes come from one column, not from {', '.join(columns)}")
-        return Targets.classes(labels)
+        # Letter case may tell genotypes such as Aa and aa apart.
+        return Targets.classes(Sheet.of(table)[columns[0]].take(rows).names(case_matters=True))
     values = np.stack([table.numbers(column)[rows] for column in columns], 1)
     if not np.isfinite(values).all():
         lines = [

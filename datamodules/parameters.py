@@ -8,10 +8,10 @@ import numpy as np
 
 from ..geometry import InputError, read_table
 from ..geometry.files import is_coordinate_table, is_mask
-from ..geometry.files.grid import fold, is_number
+from ..geometry.files.grid import fold
 from ..geometry.folders import shape_files, table_name
 from .cohort import Targets
-from .labels import SPLITS
+from .labels import SPLITS, is_measured
 from .listing import Listing, file_column, from_table, refuse_workbooks
 
 _NAMES = ("labels", "parameters", "params", "cases")
@@ -63,7 +63,7 @@ def list_cases(
         apart = {fold(file_column(found, map(str, files))), fold(group or "")}
         for name in (name for name in found.columns if fold(name) not in apart):
             if not _BOOKKEEPING.fullmatch(fold(name)) and (cells := list(filter(None, found.text(name)))):
-                (columns if 2 * sum(map(is_number, cells)) > len(cells) else unused).append(name)
+                (columns if 2 * sum(map(is_measured, cells)) > len(cells) else unused).append(name)
         _refuse_results(table, columns, targets)
     listing = from_table(root, table, files, columns, "regress" if columns else "deform", group=group)
     listing.splits = listing.splits or _folder_splits(root, listing.paths)

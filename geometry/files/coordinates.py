@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +15,14 @@ from ..shape import Shape
 from .elements import format_rows
 from .grid import MAX_TITLE_ROWS, Grid, is_number, lines_of, read_text, split_grid, uncommented
 
-# "x", "X (mm)", "x/c" or "pos_x", in that order of trust.
-_AXIS_NAMES = ("{}", r"{}[\W_].*", r".*[\W_]{}(?: ?[(\[].*)?")
+# "x", "x/c", "pos_x", "Xcoord" or "PosX", in that order of trust.
+_AXIS_NAMES = ("{}", r"{}[\W_].*", r".*[\W_]{}", r"{}(coord\w*|pos\w*|m|mm)", r"(coord\w*|pos\w*|point|p){}")
+# CloudCompare's comment mark, and units, which one axis may have and another not.
+_TRIMMINGS = re.compile(r"^(//|%|#) ?| ?[(\[].*|[\W_]([nuµcmk]?m|px)$")
 _SPECIMEN = re.compile(
     r"(?i)((specimen|subject|individual|sample|shape|outline|leaf|image|file|case)[\W_]*)?(id|name|no|nr|number)?"
 )
+_UNIT = re.compile(r"[(\[].*[)\]]")
 _SPLIT = "make a file of each with `shapezoo split`"
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)|na|#.*[!?]|#n/a", re.IGNORECASE)
 
@@ -42,7 +45,11 @@ def _plain_points(text: str) -> tuple[np.ndarray, bool] | None:
     columns = _axes(names) if re.fullmatch(r"[\w\s;,()]+", lines[0]) else []
     body = lines[bool(columns) :]
     # NumPy would split at the no-break space between thousands.
-    if len(names) < 2 or _is_numbering(names) or not (text.isascii() and any(map(str.strip, body))):
+    if (
+        len(names) < 2
+        or _may_be_heading(names, sum(map(bool, body)) - 1)
+        or not (text.isascii() and any(map(str.strip, body)))
+    ):
         return None
     try:
         values = np.loadtxt(body, delimiter=separator, comments=None, ndmin=2)
@@ -68,7 +75,8 @@ def _title_rows(lines: list[str]) -> int:
 def _points_in(grid: Grid) -> tuple[np.ndarray, bool]:
     """The columns that a header names as axes, or else all that hold numbers; and which of the two."""
     if grid.separator == "\t":
-        grid.rows = [_split_at_blanks(row) for row in grid.rows]
+        width = next((len(row) for row in grid.rows[:MAX_TITLE_ROWS] if _axes(row) and all(row[1:])), 0)
+        grid.rows = [_split_at_blanks(row, width) for row in grid.rows]
     grid.drop_summaries()
     layout = _layout(grid)
     body = Grid([], [], grid.separator)
@@ -86,10 +94,25 @@ def _points_in(grid: Grid) -> tuple[np.ndarray, bool]:
     for at in sorted(set(range(layout.width)) - set(layout.columns)):
         name = layout.names[at] if layout.names else ""
         _refuse_several(name, [row[at] if at < len(row) else "" for row in body.rows])
-    # pandas never writes a float without its point.
-    if not layout.header and len(points) > 8 and _is_numbering(body.rows[0]):
-        points = points[1:] if all("." in cell for row in body.rows[1:] for cell in row) else points
-    return points, bool(layout.header)
+    return points[int(not layout.header and _is_heading(body, points)) :], bool(layout.header)
+
+
+def _is_heading(body: Grid, points: np.ndarray) -> bool:
+    """Whether a first row of numbers is pandas' header, or the counts of rows and columns, and no point."""
+    first, *rows = body.rows
+    if len(rows) < 3 or not _may_be_heading(first, len(rows)):
+        return False
+    # Programs do not write some of their floats with a point and others without.
+    floats = not any(cell.lstrip("-").isdigit() for row in rows for cell in row)
+    if floats and len(rows) >= 8:
+        return True
+    longest = np.linalg.norm(np.diff(points[1:], axis=0), axis=1).max()
+    if floats or 0 < 2 * longest < np.linalg.norm(points[1:] - points[0], axis=1).min():
+        raise InputError(
+            f"line {body.lines[0]}: {first} may be a header or a point. "
+            "Put a header that names x and y in its place, or above it"
+        )
+    return False
 
 
 def _refuse_several(name: str, cells: list[str]) -> None:
@@ -107,6 +130,10 @@ def _refuse_several(name: str, cells: list[str]) -> None:
             f"it holds {len(counts)} shapes, told apart by {column}: {_SPLIT}. "
             "If it is one shape, delete that column"
         )
+
+
+def _may_be_heading(row: list[str], below: int) -> bool:
+    return _is_numbering(row) or row == [str(below), str(len(row))]
 
 
 def _is_numbering(row: list[str]) -> bool:
@@ -133,10 +160,10 @@ class _Layout:
         return len(row) <= self.width and how_many(c < len(row) and _is_value(row[c]) for c in self.columns)
 
 
-def _split_at_blanks(row: list[str]) -> list[str]:
-    """People who line up numbers by hand mix tabs and blanks."""
+def _split_at_blanks(row: list[str], width: int) -> list[str]:
+    """People who line up numbers by hand mix tabs and blanks. Under a header, a gap is a missing cell."""
     words = " ".join(row).split()
-    if words == row or all(map(is_number, row)) or not all(map(is_number, words)):
+    if words == row or len(words) < width or all(map(is_number, row)) or not all(map(is_number, words)):
         return row
     return words
 
@@ -159,31 +186,42 @@ def _layout(grid: Grid) -> _Layout:
     first = next(at for at, row in enumerate(rows) if layout.holds(row, all))
     for at in reversed(range(first)):
         # R leaves its column of row names out of the header.
-        unnamed = [""] * (grid.separator in " \t" and len(rows[at]) == layout.width - 1)
-        names = unnamed + uncommented(rows[at])
+        names = [n for n in uncommented(rows[at]) if grid.separator != " " or not _UNIT.fullmatch(n)]
+        names = [""] * (grid.separator in " \t" and len(names) == layout.width - 1) + names
         if (columns := _axes(names)) and max(columns) < layout.width:
             # Below a header, only a row of units is not a point.
             first = next(i for i in range(at + 1, first + 1) if any(map(_is_value, rows[i])))
             return _Layout(len(names), columns, first, rows[at], names)
-    while first and _is_spoilt_point(rows[first - 1], layout, grid.separator):
+    while first and _is_spoilt_point(rows[first - 1], layout, grid.separator, len(rows) - first):
         first -= 1
     return _Layout(layout.width, layout.columns, first)
 
 
 def _axes(names: list[str]) -> list[int]:
     """The columns named x, y and perhaps z, or none."""
-    for form in _AXIS_NAMES:
-        x, y, z = ([i for i, n in enumerate(names) if re.fullmatch(form.format(a), n.lower())] for a in "xyz")
+    typed = [name.lower() for name in names]
+    if "y" not in "".join(typed):
+        return []
+    trimmed = [_TRIMMINGS.sub("", name) for name in typed]
+    # Untrimmed, "x" is told from an "x (px)" beside it.
+    for form, spelt in product(_AXIS_NAMES, (trimmed, typed)):
+        x, y, z = ([i for i, n in enumerate(spelt) if re.fullmatch(form.format(a), n)] for a in "xyz")
         if len(x) == len(y) == 1 and len(z) <= 1:
             return x + y + z
     return []
 
 
-def _is_spoilt_point(row: list[str], layout: _Layout, separator: str) -> bool:
+def _is_spoilt_point(row: list[str], layout: _Layout, separator: str, below: int = 0) -> bool:
     """Beside the points, a row that is partly numbers is a mistyped point, to be reported and not skipped.
 
-    Not so between blanks, where it is a title such as "NACA 0012", nor for pandas' header ",0,1".
+    Not so between blanks, where it is a title such as "NACA 0012", nor for pandas' header ",0,1" or a count
+    of the rows `below`. A point with a remark after it, or without its z, is reported under any separator.
     """
+    own, rest = row[: layout.width], row[layout.width :]
+    if rest and layout.holds(own, all) and not any(map(_is_value, rest)):
+        return True
+    if 1 < len(row) < layout.width and all(map(_is_value, row)) and row[0] != str(below):
+        return True
     numbered = len(row) > 2 and not row[0] and _is_numbering(row[1:])
     return separator in ",;|" and len(row) == layout.width and layout.holds(row, any) and not numbered
 

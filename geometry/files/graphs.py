@@ -3,8 +3,9 @@
 import numpy as np
 
 from ..errors import InputError
-from .faults import PathLike, reading
+from .faults import PathLike, naming, reading
 from .grid import MAX_TITLE_ROWS, Grid, fold, is_number, read_text, split_grid
+from .spelling import refuse_respelt
 from .tables import read_table, unguarded
 
 _ENDS = (("from", "to"), ("source", "target"))
@@ -24,7 +25,10 @@ def read_distances(path: PathLike, most: int) -> tuple[list[str], np.ndarray]:
     table = read_table(path, expect=_NAMES)
     lengths = table.numbers(next((name for name in _LENGTHS if name in table), _LENGTHS[0]))
     pairs = list(zip(*map(table.text, ends), strict=True))
-    numbers = {name: k for k, name in enumerate(dict.fromkeys(name for pair in pairs for name in pair))}
+    names = [name for pair in pairs for name in pair]
+    with naming(path):
+        refuse_respelt(names, np.repeat(table.lines, 2))
+    numbers = {name: k for k, name in enumerate(dict.fromkeys(names))}
     if not numbers:
         raise InputError(f"{path}: there are no edges under the header")
     if len(numbers) > most:

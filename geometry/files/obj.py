@@ -38,6 +38,8 @@ def read_obj(path: Path) -> Shape:
             numbers = np.where(numbers < 0, numbers + so_far + 1, numbers)
         cells = Ragged(as_indices(numbers - 1, len(points)), sizes)
         return Shape(points, triangulate(points, cells)[0] if keyword == b"f" else cells.windows(2)[0])
+    if b"\ncstype" in text:
+        raise InputError("its vertices are the control points of splines: export it as a polygon mesh")
     return Shape(points)
 
 

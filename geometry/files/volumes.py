@@ -34,6 +34,12 @@ def choose(values: np.ndarray, label: Label) -> np.ndarray:
         raise InputError("the mask is empty or has values that are not finite")
     if label is None:
         chosen = values != 0
+        # A label or two may have been scaled down, but many faint values are shades.
+        if values.dtype.kind == "f" and len(np.unique(values[(values > 0) & (values < 0.5)])) > 2:
+            raise InputError(
+                "it holds fractions, as a map of probabilities or an interpolated mask does, and their "
+                "faintest fringe would count as inside: threshold it, as at 0.5"
+            )
     else:
         chosen = np.zeros_like(values, bool)
         for one in np.ravel(label).tolist():

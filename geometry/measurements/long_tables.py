@@ -35,7 +35,7 @@ def widened(sheet: Sheet, long: Sequence[str]) -> tuple[Sheet, list[str]]:
     label, *axes = (sheet[name] for name in long)
     if any(missing := label.missing()):
         raise InputError(f"{sheet.path}: {sheet.places[missing.index(True)]}: no value for {label.name}")
-    labels = list(dict.fromkeys(label.cells))
+    labels = list(dict.fromkeys(label.names()))
     labels = sorted(labels, key=float) if all(map(str.isdecimal, labels)) else labels
     others = [column for column in sheet.columns if column.name not in (c.name for c in (label, *axes))]
     keys = _keys(others, label.cells)

@@ -136,7 +136,7 @@ def read_measurements(
         notes.append(_dropping(sheet, faults, drop_invalid))
         rows = [row for row in range(len(sheet)) if row not in faults]
         sheet, x, y, typed = sheet.take(rows), x[rows], y[rows], typed[rows]
-    groups = sheet[subject].cells if subject else None
+    groups = sheet[subject].names() if subject else None
     notes += [f"Subjects: {len(set(groups))}, by the column {subject}."] if groups else []
     labels = [" ".join(cells) for cells in zip(*(sheet[key].cells for key in sheet.keys), strict=True)]
     splits = sheet["split"].cells if "split" in sheet else None

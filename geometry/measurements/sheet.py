@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..files import Table
 from ..files.faults import PathLike, naming
 from ..files.grid import Grid, fold, is_number
+from ..files.spelling import refuse_respelt
 
 Faults = dict[int, str]  # what is wrong, by row
 
@@ -67,6 +68,12 @@ class Column:
         """Float64, with NaN where a cell is missing."""
         with naming(f"{self.path}: column {self.name!r}"):
             return self.grid.numbers(["" if c.lower() in MISSING else c for c in self.cells], self.lines)
+
+    def names(self, case_matters: bool = False) -> list[str]:
+        """The cells, where equal ones are to mean the same thing."""
+        with naming(f"{self.path}: column {self.name!r}"):
+            refuse_respelt(self.cells, self.lines, case_matters=case_matters)
+        return self.cells
 
     def rounding(self) -> np.ndarray:
         """Half a unit in the last place that was typed."""

@@ -14,7 +14,7 @@ import numpy as np
 from ..errors import BadFiles, InputError
 from ..files import is_stray
 from ..files.faults import MAX_TABLE_BYTES, check_limit, decoding, naming, reading
-from ..files.grid import decode, split_grid
+from ..files.grid import decode, is_number, split_grid
 from ..folders import files_under
 from .long_tables import wide_names
 from .sheet import MISSING, Column, Faults, Sheet
@@ -188,6 +188,8 @@ def _fcsv(file: str, text: str) -> list[_Specimen]:
     grid = split_grid(text, expect=("x", "y", "z"))
     grid.drop_summaries()
     rows = [(line, row) for line, row in zip(grid.lines, grid.rows, strict=True) if row[0][:1] != "#"]
+    if rows and _is_units(rows[0][1]):
+        del rows[0]
     # Eleven columns come before the label, which may be blank.
     width = min(max([4, *(len(cells) for _, cells in rows)]), 11)
     if short := [line for line, cells in rows if len(cells) < width]:
@@ -197,6 +199,12 @@ def _fcsv(file: str, text: str) -> list[_Specimen]:
     points[[len(cells) > 14 and cells[14] in ("0", "1", "3") for _, cells in rows]] = np.nan
     labels = [cells[11] if len(cells) > 11 else cells[0] for _, cells in rows]
     return [_Specimen(bare(file), file, points, labels, frame)]
+
+
+def _is_units(cells: list[str]) -> bool:
+    """A landmark that was never placed still has a name. Any unit but Slicer's own is left to be refused."""
+    units = {cell.strip("()[]").lower() for cell in cells[1:4]}
+    return cells[0] in ("", "-") and not any(map(is_number, cells)) and units <= {"", "-", "mm"}
 
 
 def _markups(file: str, text: str) -> list[_Specimen]:

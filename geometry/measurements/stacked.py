@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..files import read_table
 from ..files.faults import PathLike
 from ..files.grid import is_number
-from .sheet import Column, Sheet, some, words
+from .sheet import MISSING, Column, Sheet, some, words
 
 Across = Literal["rows", "columns"]
 
@@ -32,7 +32,8 @@ def read_stack(path: PathLike, keys: Sequence[str] = (), across: Across | None =
     """`keys` are the columns that tell the shapes apart; `across`, where they lie among x1, y1, x2, y2, …"""
     sheet = Sheet.of(read_table(path, expect=["x", "y", "x1", "y1", *keys]))
     axes = _coordinates(sheet)
-    if not any(is_number(column.cells[0]) for column in axes[0]):  # a row of units
+    top = {column.cells[0].lower() for axis in axes for column in axis} - {""}
+    if top and not any(map(is_number, top)) and top.isdisjoint(MISSING - {"-"}):  # a row of units
         axes = _coordinates(sheet := sheet.take(range(1, len(sheet))))
     taken = {id(column) for axis in axes for column in axis}
     others = [column for column in sheet.columns if id(column) not in taken and any(column.cells)]
@@ -155,6 +156,8 @@ def _long(sheet: Sheet, points: np.ndarray, others: list[Column], named: list[Co
         raise InputError(f"{sheet.path}: it seems to hold one shape. Name the column of the shapes with --id")
     columns = [kept for column in others if (kept := _per_shape(sheet, column, bounds))]
     keys = [key.take(bounds[:-1]) for key in keys]
+    for key in keys:
+        key.names(case_matters=True)
     for column in columns:  # leaves may be numbered within each species
         names = _names(keys, len(bounds) - 1)
         if len(set(zip(names, column.cells, strict=True))) > len(set(names)):

@@ -32,6 +32,13 @@ def test_folders_split_the_cases_beside_a_table_too(cases):
     assert read_parameters(path, cases / "test", ["speed"])[(cases / "test/c.vtu").resolve()] == [2]
 
 
+def test_a_parameter_is_not_dropped_for_its_units(cases):
+    (cases / "parameters.csv").write_text("file,speed,mode\na,1 m/s,2D\nb,2.5 m/s,3D\nc,4 m/s,3D\n")
+    listing = list_cases(cases, None, None, ["u"])
+    assert "line 2: '1 m/s' is not a finite number" in listing.faults[str(cases / "parameters.csv")]
+    assert "not used as parameters: mode." in listing.notes[-1]
+
+
 @pytest.mark.parametrize(("name", "result"), [("parameters.csv", "max_u"), ("runs.csv", "drag")])
 def test_a_result_is_not_taken_for_a_parameter(cases, name, result):
     table(cases / name, "viscosity", result)

@@ -31,6 +31,12 @@ def rows(path):
         "0,5 1,0\n2,0 -3,0\n4,0 5,25\n",
         "# y x\n1 0.5\n# halfway\n-3 2\n5.25 4\n",
         "tip,0.5,1\nside,2,-3\nbase,4,5.25\n",
+        " ,Area,XM,YM\n1,9,0.5,1\n2,8,2,-3\n3,9,4,5.25\n",
+        "frame,PosY,PosX\n5,1,0.5\n10,-3,2\n15,5.25,4\n",
+        "x (px),y (px),x,y\n1,2,0.5,1\n4,-6,2,-3\n8,10,4,5.25\n",
+        "x (mm) y (mm) area\n0.5 1 9\n2 -3 9\n4 5.25 9\n",
+        "area\tx\ty\tw\n\t0.5\t1\t7\n9\t2\t-3\t7\n9\t4\t5.25\t7\n",
+        "x\ty\n0.5\t\t1\n2 \t-3\n4\t\t5.25\n",
     ],
 )
 def test_layouts(save, content):
@@ -40,6 +46,17 @@ def test_layouts(save, content):
 def test_pandas_numbered_header_is_not_a_point(save):
     assert rows(save("a.csv", "0,1\n" + "0.5,2.0\n" * 9)) == [[0.5, 2]] * 9
     assert rows(save("a.csv", "0,1\n" + "5,2\n" * 9))[0] == [0, 1]
+
+
+def test_a_row_of_counts_is_not_a_point(save):
+    assert rows(save("a.txt", "9 2\n" + "0.5 2.0\n" * 9)) == [[0.5, 2]] * 9
+    assert rows(save("a.txt", "9 3\n" + "0.5 2.0 1.0\n" * 9)) == [[0.5, 2, 1]] * 9
+    assert rows(save("a.txt", "3 2\n4 2\n4 3\n3 3\n"))[0] == [3, 2]
+
+
+@pytest.mark.parametrize("header", ["x,y,z (mm),r", "X [m],Y [m],Z,r", "x,y,z_mm,r", "//X,Y,Z,R"])
+def test_z_is_found_however_its_unit_is_given(save, header):
+    assert rows(save("a.csv", f"{header}\n1,2,3,9\n4,5,6,9\n")) == [[1, 2, 3], [4, 5, 6]]
 
 
 def test_xyz_with_normals(save):
@@ -64,6 +81,12 @@ def test_lednicer_goes_round_the_airfoil(save):
         ("1,2\n3,4,5\n5,6\n", "line 2"),
         ("x,y\n1,2,5\n3,4,5\n", "line 2"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "line 2"),
+        ("x\ty\tarea\n1\t2\t9\n\t4\t9\n5\t6\t9\n", "line 3: a coordinate is missing"),
+        ("1,2,tip\n3,4\n5,6\n7,8\n", "line 1"),
+        ("1 2 # tip\n3 4\n5 6\n7 8\n", "line 1"),
+        ("1,2,\n3,4,1\n5,6,1\n7,8,1\n", "line 1"),
+        ("0,1\n0.5,2.0\n1.5,2.0\n1.0,3.0\n", "may be a header or a point"),
+        ("0,1\n120,80\n125,80\n125,90\n", "may be a header or a point"),
         ("9,2,3,4\n5,6,7,8\n", "name the coordinates"),
         ("file,label\na.ply,1\n", "not a table of coordinates"),
     ],

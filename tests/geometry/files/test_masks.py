@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 from shapezoo.geometry import InputError
 from shapezoo.geometry.files import outline_from_image, read_shape, surface_from_mask
@@ -22,6 +23,12 @@ def ball():
     """Of radius 10 mm around CENTRE."""
     world = np.moveaxis(np.indices((30, 36, 16)), 0, -1) @ AFFINE[:3, :3].T + AFFINE[:3, 3]
     return (np.linalg.norm(world - CENTRE, axis=-1) < 10).astype("u1")
+
+
+def test_probabilities_are_no_mask_but_scaled_labels_are(ball):
+    assert surface_from_mask(ball * 0.2, AFFINE).points.equal(surface_from_mask(ball, AFFINE).points)
+    with pytest.raises(InputError, match="threshold it"):
+        surface_from_mask(gaussian_filter(ball.astype(float), 1), AFFINE)
 
 
 def test_ball_is_round_outward_and_in_place(ball, enclosed):

@@ -157,6 +157,7 @@ def test_writing_never_loses_cells_or_an_earlier_file(tmp_path, name, cells):
         ("a.obj", TRIANGLE + "f 1 2 2.5\n", "not whole"),
         ("a.obj", TRIANGLE + "f 1 2", "truncated"),
         ("a.obj", TRIANGLE + "v nan 0 0\n", "not finite"),
+        ("a.obj", TRIANGLE + "cstype bspline\ndeg 2\ncurv 0 1 1 2 3\n", "control points"),
         ("a.obj", "v 1,5 0 0\n", "'1,5'"),
         ("a.off", "OFF\n1000000000 0 0\n0 0 0\n", "1,000,000,000"),
         (

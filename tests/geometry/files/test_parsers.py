@@ -107,6 +107,16 @@ def test_an_fcsv_from_a_spreadsheet_and_one_cut_short(save):
         landmarks(save("a.fcsv", fcsv(CORNERS).rpartition(".5")[0]))
 
 
+def test_a_row_of_units_is_no_landmark(save):
+    def with_row(row):
+        return landmarks(save("a.fcsv", fcsv(CORNERS).replace("label\n", f"label\n{row}\n")))[0]
+
+    assert with_row(",-,-,-,-,-,-,-,-,-,-,,,") == with_row(",(mm),(mm),(mm)") == CORNERS
+    assert len(with_row("n9,,,,0,0,0,1,1,1,0,F9,,")) == 5
+    with pytest.raises(InputError, match="line 3"):
+        with_row(",cm,cm,cm,-,-,-,-,-,-,-")
+
+
 def test_only_landmarks_are_taken_from_a_folder(tmp_path):
     (tmp_path / "A.FCSV").write_text(fcsv(CORNERS))
     (tmp_path / "~$A.FCSV").write_bytes(b"\0")
