@@ -68,7 +68,7 @@ class SRVNet(ZooModule):
         rows, points, distances = super().on_before_batch_transfer(batch, dataloader_idx)
         size = self.data.batch_size
         kept = torch.randperm(len(rows))[: size if len(rows) >= 2 * size else None]
-        return augmented(points[kept]), distances[kept][:, kept]
+        return augmented(points[kept]) if self.model.training else points[kept], distances[kept][:, kept]
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         points, distances = batch

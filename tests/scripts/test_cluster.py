@@ -80,7 +80,11 @@ def test_the_gradient_is_that_of_one_process(recipe, size, flags, curves, shapez
     words += [f"--out={tmp_path}/run", "--trainer.callbacks+=ranks_rig.Gradients", "--trainer.callbacks.path"]
     shapezoo(*words, tmp_path / "one", f"--data.batch_size={2 * size}")
     succeed([*words, tmp_path / "two", f"--data.batch_size={size}"], "torchrun" if size % 2 else "srun")
-    one, two = (torch.stack(torch.load(tmp_path / name)) for name in ("one", "two"))
+    assert_same_gradients(tmp_path)
+
+
+def assert_same_gradients(folder):
+    one, two = (torch.stack(torch.load(folder / name)) for name in ("one", "two"))
     assert len(one) == 2
     assert ((one - two).norm(dim=1) < 1e-4 * one.norm(dim=1)).all()
 
@@ -102,12 +106,15 @@ def test_one_writer_one_wandb_run_and_each_shape_once(curves, shapezoo, tmp_path
     assert "finished already" in succeed(words)[0]
 
 
-def test_srv_net_trains_and_counts_each_curve_once(shapezoo, tmp_path):
-    """Its batch is a pool of pairs, so there is no single batch to compare its gradient with."""
+def test_srv_net_has_the_gradient_of_one_process_and_counts_each_curve_once(shapezoo, tmp_path):
+    """Each rank takes a pool of pairs, so one process has the same batch when it accumulates two."""
     root = write_folder(tmp_path / "data", count=30)
     words = ["fit", "--config=srv-net", f"--data.root={root}", "--data.pairs=30", "--data.batch_size=4", *CPU]
-    words += ["--model.width=8", "--model.layers=1", "--trainer.max_epochs=2", f"--out={tmp_path}/run"]
-    succeed(words, before=skip_figures)
+    words += ["--model.width=8", "--model.layers=1", "--model.lr=0", f"--out={tmp_path}/run"]
+    words += ["--trainer.callbacks+=ranks_rig.Gradients", "--trainer.callbacks.path"]
+    shapezoo(*words, tmp_path / "one", "--trainer.fast_dev_run=4", "--trainer.accumulate_grad_batches=2")
+    succeed([*words, tmp_path / "two", "--trainer.max_steps=2"], before=skip_figures)
+    assert_same_gradients(tmp_path)
     rmse = read_table(tmp_path / "run" / "metrics.csv").numbers("test/rmse")[-1]
     assert f"test/rmse: {rmse:.6g}"[:-2] in shapezoo("test", tmp_path / "run")
 
