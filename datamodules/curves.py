@@ -30,9 +30,8 @@ from .folder import read_folder
 from .listing import list_folder
 from .public import check_source, load_public, outlines
 
-_RUN = (
-    4  # curves that stay together. Neighbours in a list tend to be alike, and near pairs are rare otherwise
-)
+# Curves that stay together. Neighbours in a list tend to be alike, and near pairs are rare otherwise.
+_RUN = 4
 _LEAST = 3  # curves in a part, for a correlation
 _MOST_POOL = 256
 

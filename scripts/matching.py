@@ -119,7 +119,7 @@ def cohort_paths(options: argparse.Namespace) -> list[Path]:
 
 def table_kind(options: argparse.Namespace) -> Any:
     """What coordinate tables hold, or None if that is to be guessed."""
-    points = options.data in ("landmarks", "cloud") and options.metric != "sobolev"  # which needs cells
+    points = options.data in ("landmarks", "cloud") and not METRICS[options.metric].needs_cells
     return options.kind or ("cloud" if points else None)
 
 

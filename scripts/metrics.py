@@ -17,6 +17,7 @@ class Metric(NamedTuple):
         atlas: From a `Collection` and a template or None to a `BaseAtlas`, likewise.
         neighbours: From a `Collection` and K to the names, and the N×K numbers and distances of the nearest,
             if that costs less than the matrix.
+        needs_cells: Even where points are matched by number.
     """
 
     summary: str
@@ -25,6 +26,7 @@ class Metric(NamedTuple):
     register: str | None = None
     atlas: str | None = None
     neighbours: str | None = None
+    needs_cells: bool = False
 
 
 _POSE, _FIT = ("data", "patches"), ("data_sigma", "stiffness", "iterations")
@@ -55,6 +57,7 @@ METRICS = {
         "scripts.elastic:sobolev_matrix",
         "scripts.elastic:sobolev_register",
         "scripts.elastic:sobolev_atlas",
+        needs_cells=True,
     ),
     "varifold": Metric(
         "the Binet varifold distance, for any topology", (*_POSE, "sigma"), "scripts.distances:varifold"

@@ -24,9 +24,8 @@ class ElasticAtlas(BaseAtlas[ElasticMatch]):
 
     @property
     def metric(self) -> str:
-        name = next(name for name in ("weights", "resolution") if name in self.settings)
-        numbers = ", ".join(f"{number:.3g}" for number in np.ravel(self.settings[name]))
-        return f"{type(self.space).__name__} with {name} {numbers}"
+        numbers = ", ".join(f"{number:.3g}" for number in np.ravel(self.settings[self.space.DEFINED_BY]))
+        return f"{type(self.space).__name__} with {self.space.DEFINED_BY} {numbers}"
 
 
 def elastic_atlas(

@@ -24,6 +24,7 @@ class ElasticSpace(ABC):
     """Shapes under an elastic metric, for `geometry.statistics`. A point is a `Shape`."""
 
     NAME: ClassVar[str]  # of the metric, in files
+    DEFINED_BY: ClassVar[str]  # the setting without which its distances cannot be read
     SECONDS: ClassVar[float] = 0.25  # about what a match of two curves takes
     OFFSET: ClassVar[float] = 0.05  # how near its matches can bring a template to the mean, over the spread
 

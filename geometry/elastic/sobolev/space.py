@@ -45,7 +45,7 @@ class Sobolev(ElasticSpace):
         iterations: The most for each level of detail.
     """
 
-    NAME, OFFSET = "sobolev", 0.12
+    NAME, DEFINED_BY, OFFSET = "sobolev", "weights", 0.12
 
     def __init__(
         self,
@@ -63,12 +63,8 @@ class Sobolev(ElasticSpace):
         self.weights = None if weights is None else checked_weights(weights)
         if self.weights and not self.weights[0]:
             raise InputError("the weight a0 must be positive, or a shift would have no length")
-        self.data, self.align, self.stiffness, self.iterations = (
-            data,
-            align,
-            float(stiffness),
-            int(iterations),
-        )
+        self.data, self.align = data, align
+        self.stiffness, self.iterations = float(stiffness), int(iterations)
         self.data_sigma = None if data_sigma is None else float(data_sigma)
         self._radius: float | None = None  # of the shape that set the weights
 

@@ -46,12 +46,8 @@ def _advance(_: Any, u: Any, v: Any, work: Any, choices: Any, row: Any, spans: A
     """Fill one row. `spans` are the first and end columns of its products, and then of its nodes."""
 
     def generate(context: Any, emit: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        vectors, dim, i, number = (
-            Vectors(emit, np.dtype("f4"), LANES),
-            len(axes),
-            arguments[4],
-            cgutils.intp_t,
-        )
+        vectors, number = Vectors(emit, np.dtype("f4"), LANES), cgutils.intp_t
+        dim, i = len(axes), arguments[4]
         u_, v_, work_, choices_ = (
             context.make_array(signature.args[k])(context, emit, arguments[k]) for k in range(4)
         )

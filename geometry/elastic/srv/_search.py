@@ -13,10 +13,8 @@ _KEPT, _FINEST = 0.8, 512  # of a coil's length that those edges must keep, and 
 _PASSES, _MARGIN = 3, 5  # at each finer level, and the edges by which a pass may move a warp
 _SLIDES = np.array([1, -1, 2, -2]) / 80  # of the length
 _CLOSE = 0.002  # about what the lattice takes off an inner product, so a runner-up so near may yet win
-_MOST_ROUNDS, _SETTLED = (
-    60,
-    3e-4,
-)  # of polishing, and the share of the squared distance that a round must save
+_MOST_ROUNDS = 60  # of polishing
+_SETTLED = 3e-4  # the share of the squared distance that such a round must save
 _EQUAL = 1 - 1e-14  # nearer to 1 than its own rounding, the arccosine would make 1e-8 of nothing
 
 

@@ -31,7 +31,7 @@ class SRV(ElasticSpace):
     are those of `Settings`.
     """
 
-    NAME, SECONDS = "srv", 0.01
+    NAME, DEFINED_BY, SECONDS = "srv", "resolution", 0.01
 
     def __init__(self, **settings: Any) -> None:
         self._settings = Settings(**settings)
