@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +25,6 @@ from .parameters import list_cases
 _VERSION = 1  # of what the caches hold
 _LEAST_GEOMETRIES = 10  # to split by
 MOST_CASES, _MOST_BYTES = 2048, 2**30  # that are on the reference and in memory at once
-MOST_READ = 2**27  # bytes of cases that stay in memory as they were read
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,8 @@ class Simulations:
 
     Attributes:
         parameters: N×P, from the table.
-        cases: The first ones. The others are loaded from `stored` whenever they are needed.
-        most: How many may be in memory at once.
+        first: The one case that stays in memory. The others are loaded from `stored` when they are needed.
+        most: How many may be in memory at once, on the reference.
     """
 
     intake: FieldIntake
@@ -46,7 +45,7 @@ class Simulations:
     groups: list[str] | None
     splits: list[str] | None
     notes: list[str]
-    cases: list[Case]
+    first: Case
     stored: Mapping[Path, Arrays]
     most: int
 
@@ -55,7 +54,7 @@ class Simulations:
         return Targets.none(len(self.paths))
 
     def case(self, row: int) -> Case:
-        return self.cases[row] if row < len(self.cases) else Case.from_arrays(self.stored[self.paths[row]])
+        return Case.from_arrays(self.stored[self.paths[row]], like=self.first)
 
 
 class FieldData(CaseData):
@@ -143,13 +142,10 @@ class FieldData(CaseData):
             _digest(results.keys[path].encode() + row.tobytes())
             for path, row in zip(listing.paths, values, strict=True)
         ]
-        cases: list[Case] = []
         shapes, size = [], 0
-        for arrays in results.values.values():
-            case = Case.from_arrays(arrays, like=cases[0] if cases else None)
+        for case in map(Case.from_arrays, results.values.values()):
             shapes.append(_digest(case.domain.points.tobytes()))
             size += sum(array.nbytes for array in (case.domain.points, *case.fields.values()))
-            cases += [case] * (size <= MOST_READ)
         most = min(max(_MOST_BYTES * len(shapes) // size, 64), MOST_CASES)
         if intake.times and self._any_batch:
             self.batch_size = 8
@@ -168,7 +164,7 @@ class FieldData(CaseData):
             groups,
             listing.splits,
             notes,
-            cases,
+            Case.from_arrays(results.values[listing.paths[0]]),
             results.values,
             most,
         )
@@ -212,6 +208,11 @@ class FieldData(CaseData):
             np.linspace(0, len(rows) - 1, min(len(rows), self.cohort.most)).round().astype(int)
         ].tolist()
 
+    def pieces(self, rows: Sequence[int]) -> Iterator[list[int]]:
+        """The rows, in lots that leave room in memory for all that is worked out from them."""
+        size = self.cohort.most // 4
+        return (list(rows[start : start + size]) for start in range(0, len(rows), size))
+
     def transfers(
         self, reference: Reference, rows: Sequence[int], shard: bool = False
     ) -> Callable[[int], Transfer]:
@@ -253,7 +254,13 @@ class FieldData(CaseData):
         )
 
     def pulled(self, reference: Reference, rows: Sequence[int]) -> Pulled:
-        return self.puller(reference, rows)(rows)
+        """All at once. They are filled in one by one, since stacking would hold them twice."""
+        load = self.puller(reference, rows)
+        whole = Pulled(*(part.new_empty(len(rows), *part.shape[1:]) for part in load(rows[:1])))
+        for k, row in enumerate(rows):
+            for parts, part in zip(whole, load([row]), strict=True):
+                parts[k] = part[0]
+        return whole
 
     def _map(
         self,
@@ -264,13 +271,12 @@ class FieldData(CaseData):
         description: str,
         shard: bool,
     ) -> Mapping[Path, Arrays]:
-        """Meshes that correspond are placed at once, so they go through the cache only to save memory."""
+        """Even what is quickly made goes through the cache, so that it need not stay in memory."""
         numbers = {self.cohort.paths[row]: row for row in rows}
-        quick = reference.shared and len(self.cohort.paths) <= 1.5 * self.cohort.most
         results = map_cases(
             lambda path: job(numbers[path]),
             numbers,
-            settings=None if quick else [*settings, _VERSION, reference.key],
+            settings=[*settings, _VERSION, reference.key],
             description=description,
             shard=shard,
         )

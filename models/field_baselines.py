@@ -1,25 +1,28 @@
 """What a neural operator has to beat, from the same cases on the same reference."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
+
 from torch import Tensor
 
 from ..geometry.pullback import Pulled
 from .gaussian_process import GaussianProcess
-from .networks.fields import FieldNetwork
+from .networks.fields import Codes, FieldNetwork, joined
 from .networks.kriging import Kriging
 
 
-def field_baselines(network: FieldNetwork, train: Pulled, new: Pulled) -> dict[str, Tensor]:
-    """By method, the B×N×T×C targets of the `new` cases. Each is tuned by leave-one-out on `train`."""
-    rows, codes, asked = network.weighted(train), network.codes(train), network.codes(new)
-    kriging = Kriging()
+def field_baselines(network: FieldNetwork, train: Iterable[Pulled]) -> dict[str, Callable[[Pulled], Tensor]]:
+    """By name, functions from new cases to B×N×T×C targets. Each is tuned by leave-one-out on `train`."""
+    rows, *parts = joined([network.weighted(piece), *network.codes(piece)] for piece in train)
+    codes, size, kriging = Codes(*parts), rows.shape[1:], Kriging()
     kriging.fit(codes, rows.flatten(1))
-    blind = GaussianProcess(codes.groups[1:], codes.inputs, kriging.values, thorough=True)
-    found = {
-        "PCA and Gaussian process": kriging(asked),
-        "shape-blind": kriging.mean + blind(asked.groups[1:], asked.inputs).float() @ kriging.modes,
-    }
-    fields = {name: guess.view(-1, *rows.shape[1:]) for name, guess in found.items()}
-    return {
-        name: network.target_scores.undone((f / network.weights.sqrt()[:, None]).transpose(1, 2))
-        for name, f in fields.items()
-    }
+    process = GaussianProcess(codes.groups[1:], codes.inputs, kriging.values, thorough=True)
+
+    def blind(asked: Codes) -> Tensor:
+        return kriging.mean + process(asked.groups[1:], asked.inputs).float() @ kriging.modes
+
+    def solve(method: Callable[[Codes], Tensor], new: Pulled) -> Tensor:
+        scores = method(network.codes(new)).view(-1, *size) / network.weights.sqrt()[:, None]
+        return network.target_scores.undone(scores.transpose(1, 2))
+
+    return {"PCA and Gaussian process": partial(solve, kriging), "shape-blind": partial(solve, blind)}

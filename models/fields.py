@@ -1,7 +1,7 @@
 """The task of solving, and a trained neural operator as users hold it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -264,9 +264,9 @@ class FieldModel(Trained):
         shapes = network.shapes.distances(pulled.points / network.found["radius"])
         return torch.cat([shapes, network.inputs.distances(inputs), network.codes(pulled).parameters], 1)
 
-    def learn_limits(self, pulled: Pulled) -> None:
+    def learn_limits(self, cases: Iterable[Pulled]) -> None:
         """The range of these cases, with a margin. Held-out ones show how far new ones lie off the modes."""
-        low, high = self._measures(pulled).aminmax(dim=0)
+        low, high = torch.cat(list(map(self._measures, cases))).aminmax(dim=0)
         margins = 0.05 * (high - low) + 1e-3
         low[:4], margins[:4] = 0, 0.25 * high[:4] + torch.tensor([0, 0.02, 0, 0.03])
         self.limits = torch.stack([low - margins, high + margins])

@@ -1,6 +1,6 @@
 """Regression from the codes of a case by a Gaussian process. It also tests for linearity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal, get_args
 
@@ -10,6 +10,7 @@ from torch import Tensor
 Response = Literal["linear", "affine", "nonlinear"]
 
 _MOST_TUNED, _MOST_KEPT = 400, 4000  # cases
+_BLOCK = 64  # rows of a kernel matrix. The terms that make it take ten times its memory
 
 
 class GaussianProcess:
@@ -65,7 +66,9 @@ class GaussianProcess:
 
         def closure() -> Tensor:
             optimizer.zero_grad()
-            inverse = self._inverse(pairs)
+            kernel = self._kernel(pairs)
+            kernel = kernel + self._noise(kernel).expand(len(kernel)).diag()
+            inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel))
             error = (inverse @ wanted / inverse.diagonal()[:, None]).square().sum(1).add(1e-30).sqrt().mean()
             errors.append(error.item())
             error.log().backward()
@@ -77,13 +80,24 @@ class GaussianProcess:
 
     @cached_property
     def _weights(self) -> Tensor:
-        return self._inverse(self._pairs(self.codes, self.codes)) @ self.values
+        """The kernel matrix is the largest thing in a fit, so it is factorised where it lies."""
+        lower = self.values.new_empty(len(self.values), len(self.values)).T  # by columns, as LAPACK has it
+        for part, block in zip(lower.split(_BLOCK), self._blocks(self.codes), strict=True):
+            part.copy_(block)
+        lower.diagonal().add_(self._noise(lower))
+        torch.linalg.cholesky(lower, out=lower)
+        half = torch.linalg.solve_triangular(lower, self.values, upper=False)
+        return torch.linalg.solve_triangular(lower.T, half, upper=True)
 
     def __call__(self, groups: Sequence[Tensor], inputs: Tensor) -> Tensor:
-        pairs = self._pairs([code.double() for code in (*groups, inputs)], self.codes)
-        return self._kernel(pairs) @ self._weights
+        return torch.cat([block @ self._weights for block in self._blocks([*groups, inputs])])
 
-    def _pairs(self, a: list[Tensor], b: list[Tensor]) -> Tensor:
+    def _blocks(self, codes: list[Tensor]) -> Iterator[Tensor]:
+        """Rows of the kernel matrix between these cases and the kept ones."""
+        for block in zip(*(code.double().split(_BLOCK) for code in codes), strict=True):
+            yield self._kernel(self._pairs(block, self.codes))
+
+    def _pairs(self, a: Sequence[Tensor], b: Sequence[Tensor]) -> Tensor:
         """The squared distances in each code, and then the inputs' products."""
         squares = [(torch.cdist(x, y) / size).square() for x, y, size in zip(a, b, self.sizes, strict=True)]
         return torch.stack(
@@ -99,10 +113,8 @@ class GaussianProcess:
             inputs = inputs + bent * _matern(rate * pairs[..., -2])
         return _matern(pairs[..., :-2] @ scales[:-4]) * inputs
 
-    def _inverse(self, pairs: Tensor) -> Tensor:
-        kernel = self._kernel(pairs)
-        noise = (self.logs[-1].clamp(max=8).exp() + 1e-10) * kernel.diagonal().mean()
-        return torch.cholesky_inverse(torch.linalg.cholesky(kernel + noise.expand(len(kernel)).diag()))
+    def _noise(self, kernel: Tensor) -> Tensor:
+        return (self.logs[-1].clamp(max=8).exp() + 1e-10) * kernel.diagonal().mean()
 
 
 def _matern(squares: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """The Lightning modules that train the neural operators."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import torch
@@ -15,6 +15,7 @@ from .base_module import Judged, ZooModule, seed_of
 from .fields import FieldModel, Solve, Truth, find_given, find_offsets
 from .gaussian_process import Response
 from .networks.dimon import DimonNetwork
+from .networks.fields import floored, joined
 from .networks.operator import OperatorNetwork
 from .optimizer import Soap
 
@@ -55,33 +56,37 @@ class FieldModule(ZooModule):
         # All at once, so that every case that cannot be registered is named before any training.
         load = data.puller(reference, [*rows, *data.parts["val"], *data.parts["test"]], shard=True)
         rows = data.few("train")
-        pulled = load(rows + data.few("val"))
-        train = pulled.select(slice(len(rows)))
         self._began = time.process_time()
         torch.manual_seed(seed_of())
         args = {key: value for key, value in self.hparams.items() if key not in _TRAINING}
         network = self.network(cohort.intake, len(cohort.intake.targets), **args)
-        network.calibrate(reference, train, self.hparams.get("response"))
+        network.calibrate(reference, data.pulled(reference, rows), self.hparams.get("response"))
         cases, intake = [cohort.case(row) for row in rows[:: 1 + len(rows) // 64]], cohort.intake
         task = Solve(
             [each.name for each in intake.targets], find_given(cases, intake), find_offsets(cases, intake)
         )
         self.model = FieldModel(network, task)
-        self.model.learn_limits(pulled)
-        self._prepare(train, rows)
+        self.model.learn_limits(map(load, data.pieces(rows + data.few("val"))))
+        self._prepare(map(load, data.pieces(rows)), rows)
 
-    def _prepare(self, train: Pulled, rows: list[int]) -> None:
-        network, train = self.model.network, train.to(self.device)
-        places = torch.zeros(max(rows) + 1, dtype=torch.long)
+    def _prepare(self, pieces: Iterable[Pulled], rows: list[int]) -> None:
+        network, places = self.model.network, torch.zeros(max(rows) + 1, dtype=torch.long)
         places[rows] = torch.arange(len(rows))
-        self._train = [places], network.features(train), network.goals(train), [network.norms(train)]
+        features, goals, norms = zip(
+            *(
+                (network.features(piece), network.goals(piece), network.norms(piece))
+                for piece in (piece.to(self.device) for piece in pieces)
+            ),
+            strict=True,
+        )
+        self._train = [places], joined(features), joined(goals), [floored(torch.cat(norms))]
 
     def on_train_start(self) -> None:
         rows, few = self.data.parts["train"].tolist(), self.data.few("train")
-        if self._train is None or len(few) < len(rows):
-            load = self.data.puller(self.model.network.reference, rows, shard=True)
-            self._stream = load if len(few) < len(rows) else None
-            self._prepare(load(few), few)
+        load = self.data.puller(self.model.network.reference, rows, shard=True)
+        if self._train is None:
+            self._prepare(map(load, self.data.pieces(few)), few)
+        self._stream = load if len(few) < len(rows) else None
         self._train = [[tensor.to(self.device) for tensor in tensors] for tensors in self._train]
 
     def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
@@ -98,7 +103,7 @@ class FieldModule(ZooModule):
         network = self.model.network
         with torch.autocast(self.device.type, enabled=False):  # the errors are below half precision's
             if isinstance(batch, Pulled):
-                norms = network.norms(batch, 0.1 * self._train[3][0].mean())
+                norms = floored(network.norms(batch), self._train[3][0])
                 parts = [network.features(batch), network.goals(batch), [norms]]
             else:
                 parts = self._kept(self._train[0][0][batch])
@@ -143,7 +148,7 @@ class FieldModule(ZooModule):
         if self.trainer.validating and len(self._held) < self.data.cohort.most // 8:
             self._held |= found
         transfers, cases = zip(*found.values(), strict=True)
-        solved = model.on_reference(Pulled(*map(torch.cat, zip(*cases, strict=True))))
+        solved = model.on_reference(Pulled(*joined(cases)))
         for row, transfer, values in zip(found, transfers, solved, strict=True):
             pair = model.on_mesh(transfer, values), Truth.of(transfer.case, transfer.intake)
             cells = model.task.judgement(*pair)

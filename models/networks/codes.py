@@ -33,7 +33,7 @@ class Scores(nn.Module):
         """Along the last axis. The components of a field, which has one of the `widths`, share their unit."""
         rows = values.flatten(0, -2).double()
         self.mean = rows.mean(0) * centred
-        squares = (rows - self.mean).square().mean(0)
+        squares = (rows - self.mean).square_().mean(0)
         for part in squares.split(widths) if widths else ():
             part[:] = part.mean()
         self.unit = torch.where(
@@ -41,7 +41,7 @@ class Scores(nn.Module):
         )
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.mean) / self.unit).float()
+        return (values - self.mean).div_(self.unit).float()
 
     def undone(self, scores: Tensor) -> Tensor:
         """In place, unless the mean is so large that it needs double precision."""
@@ -72,14 +72,17 @@ class Components(nn.Module):
         """From B×N×C values, with N weights. Values that are all alike get no components."""
         self.roots = weights.sqrt().repeat_interleave(rows.shape[2])
         self.centre = rows.flatten(1).mean(0) * centred
-        offsets = (rows.flatten(1) - self.centre) * self.roots
+        size, offsets = (rows.flatten(1) * self.roots).norm(), self._offsets(rows)
         modes, self.sizes = offsets[:0], offsets[0, :0]
-        if offsets.norm() > 1e-5 * (rows.flatten(1) * self.roots).norm():
+        if offsets.norm() > 1e-5 * size:
             modes, self.sizes = principal(offsets, most, 3e-4)
         self.modes = modes.half()  # they are most of a model's file, and need only be the same each time
 
+    def _offsets(self, rows: Tensor) -> Tensor:
+        return (rows.flatten(1) - self.centre).mul_(self.roots)
+
     def forward(self, rows: Tensor) -> Tensor:
-        return ((rows.flatten(1) - self.centre) * self.roots) @ self.modes.float().T
+        return self._offsets(rows) @ self.modes.float().T
 
     def fields(self) -> Tensor:
         """What one unit of each component adds to the values."""

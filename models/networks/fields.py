@@ -1,5 +1,6 @@
 """What the neural operators share: the reference mesh, and the codes of a case on it."""
 
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -25,6 +26,16 @@ class Codes(NamedTuple):
     @property
     def groups(self) -> list[Tensor]:
         return [self.shape, *self.parameters.T[..., None]]
+
+
+def joined(pieces: Iterable[Sequence[Tensor]]) -> list[Tensor]:
+    """From tensors with a row for each case of a piece, to the same for all the cases."""
+    return list(map(torch.cat, zip(*pieces, strict=True)))
+
+
+def floored(norms: Tensor, usual: Tensor | None = None) -> Tensor:
+    """A case that is all but zero, beside the `usual` norms or the others, must not outweigh them."""
+    return norms.clamp(min=0.1 * (norms if usual is None else usual).mean() + 1e-12)
 
 
 class FieldNetwork(BaseNetwork):
@@ -156,11 +167,10 @@ class FieldNetwork(BaseNetwork):
         """The B×T×N×C standard scores of the targets, scaled so that their plain norm is the L2 norm."""
         return self.target_scores(pulled.targets).transpose(1, 2) * self.weights.sqrt()[:, None]
 
-    def norms(self, pulled: Pulled, least: Tensor | None = None) -> Tensor:
-        """What each case's error is relative to. One that is all but zero must not outweigh the others."""
+    def norms(self, pulled: Pulled) -> Tensor:
+        """What each case's error is relative to."""
         values = pulled.targets / self.target_scores.unit
-        norms = (values.square().sum((2, 3)) @ self.weights.double()).sqrt().float()
-        return norms.clamp(min=0.1 * norms.mean() + 1e-12 if least is None else least)
+        return (values.square().sum((2, 3)) @ self.weights.double()).sqrt().float()
 
     def solve(self, pulled: Pulled) -> Tensor:
         """B×N×T×C targets, in their own units."""

@@ -21,7 +21,7 @@ from ...geometry.pullback import Domain, Pulled, Reference
 from ...geometry.pullback.sites import find_sites, site_means
 from ...geometry.simplices import stiffness, volumes
 from .codes import principal
-from .fields import Codes, FieldNetwork
+from .fields import Codes, FieldNetwork, floored
 from .kriging import Kriging
 from .stepper import Local, Stepper, Tables, zeros
 
@@ -149,7 +149,7 @@ class OperatorNetwork(FieldNetwork):
         The network gets a share only for a gain beyond what chance gives on so many cases.
         """
         own, other = self._both(held_out)
-        roots = self.weights.sqrt()[:, None, None] / self.norms(held_out)[:, None, None, None]
+        roots = self.weights.sqrt()[:, None, None] / floored(self.norms(held_out))[:, None, None, None]
         step, miss = (
             (roots * (end - own)).flatten().double() for end in (other, self.target_scores(held_out.targets))
         )

@@ -1,7 +1,8 @@
 """Neural operators."""
 
 from argparse import Namespace
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -52,17 +53,20 @@ def notes(module: Any, data: Any) -> list[str]:
     ]
 
 
-def baselines(model: FieldModel, data: Any, rows: np.ndarray) -> dict[str, list[Any]]:
+def baselines(model: FieldModel, data: Any, rows: np.ndarray) -> dict[str, Iterator[Any]]:
+    """The fields are made as they are asked for, since a test part may be larger than memory."""
     from ...models.field_baselines import field_baselines
 
-    reference = model.network.reference
-    train, new = (data.pulled(reference, part) for part in (data.few("train"), rows.tolist()))
-    methods = field_baselines(model.network, train, new)
-    found: dict[str, list[Any]] = {name: [] for name in methods}
-    for k, transfer in enumerate(map(data.transfers(reference, rows.tolist()), rows)):
-        for name, values in methods.items():
-            found[name].append(model.on_mesh(transfer, values[k].numpy()))
-    return found
+    reference, train, new = model.network.reference, data.few("train"), rows.tolist()
+    load = data.puller(reference, train + new)
+    methods = field_baselines(model.network, map(load, data.pieces(train)))
+    transfer_of = lru_cache(data.cohort.most // 8)(data.transfers(reference, new))  # the methods share them
+
+    def guesses(method: Any) -> Iterator[Any]:
+        for piece in data.pieces(new):
+            yield from map(model.on_mesh, map(transfer_of, piece), method(load(piece)).numpy())
+
+    return {name: guesses(method) for name, method in methods.items()}
 
 
 def figures(outcome: Any) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from shapezoo.geometry.pde import solve_laplace
 from shapezoo.geometry.simplices import arrays, point_volumes
 from shapezoo.models import load_pretrained
 from shapezoo.models.fields import relative_error
-from shapezoo.models.gaussian_process import find_response
+from shapezoo.models.gaussian_process import GaussianProcess, find_response
 
 
 def drafts(name, count):
@@ -81,6 +81,14 @@ def test_the_response_is_found(response, constant, square):
     shape, inputs = torch.randn(120, 2), torch.randn(120, 3)
     values = (inputs + constant + square * inputs**2) * (2 + 0.3 * shape[:, :1].sin())
     assert find_response([shape], inputs, values + 0.005 * torch.randn(120, 3)) == response
+
+
+def test_the_gaussian_process_is_exact_where_its_kernel_is_all_but_singular():
+    """Noise-free simulations tune it that way, and an explicit inverse then loses three digits."""
+    shape, inputs = torch.randn(500, 2).double(), torch.randn(500, 3).double()
+    values, logs = 2 * inputs, torch.tensor([-12.0, 0, 0, 0, -30]).double()
+    process = GaussianProcess([shape[:400]], inputs[:400], values[:400], "linear", logs=logs)
+    assert (process([shape[400:]], inputs[400:]) - values[400:]).abs().mean() < 1e-6
 
 
 def test_problems_are_seeded_and_cached():

@@ -6,6 +6,7 @@ import pickle
 import re
 import shutil
 import signal
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from shapezoo.models import Dimon, Operator, load_pretrained, save_model
 from shapezoo.models.base_module import ZooModule
 from shapezoo.models.storage import read_checkpoint
 from shapezoo.scripts import callbacks, outcome, predict_shapes, report
+from shapezoo.scripts.families.fields import baselines
 from shapezoo.scripts.ranks import launched
 from shapezoo.scripts.signals import stoppable
 
@@ -51,8 +53,8 @@ def test_streamed_atoms_give_the_same_fit(shapezoo, fit_words, leaves, run, tmp_
     assert results(tmp_path)["scores"] == results(run)["scores"]
 
 
-def write_plates(root, count, offset=0.0):
-    rng, mesh = np.random.default_rng(0), meshing.square(5)
+def write_plates(root, count, offset=0.0, side=5):
+    rng, mesh = np.random.default_rng(0), meshing.square(side)
     for k in range(count):
         points = mesh.points.numpy() * rng.uniform(1, 1.3, 2)
         g = np.cos(mesh.points.numpy() @ [[0, 3, 0], [0, 0, 3]]) @ rng.normal(size=3)
@@ -65,7 +67,6 @@ def write_plates(root, count, offset=0.0):
 def test_streamed_cases_are_all_trained_on_and_all_judged(shapezoo, tmp_path, monkeypatch):
     words = write_plates(tmp_path / "cases", 60)
     monkeypatch.setattr(fields, "MOST_CASES", 16)
-    monkeypatch.setattr(fields, "MOST_READ", 0)
     monkeypatch.setattr(outcome, "_MOST_SHAPES", 5)
     batches, stack = [], fields.Pulled.stack
     monkeypatch.setattr(fields.Pulled, "stack", lambda cases, p: batches.append(cases) or stack(cases, p))
@@ -80,6 +81,35 @@ def test_streamed_cases_are_all_trained_on_and_all_judged(shapezoo, tmp_path, mo
     assert read_table(tmp_path / "run" / "test.csv").numbers("relative_error").mean() == pytest.approx(
         errors["operator"]
     )
+
+
+def test_cases_stay_in_the_cache_and_not_in_memory(tmp_path):
+    write_plates(tmp_path, 30, side=20)
+    data = FieldData(tmp_path, inputs="g", targets="u")
+    tracemalloc.start()
+    try:
+        load = data.puller(data.reference(), range(30))
+        arrays = tracemalloc.take_snapshot().filter_traces(
+            [tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)]
+        )
+    finally:
+        tracemalloc.stop()
+    one = sum(array.nbytes for array in data.cohort.case(0).arrays().values())
+    assert sum(trace.size for trace in arrays.traces) < 5 * one  # the first case, and the reference
+    assert len(load(range(30)).targets) == 30
+
+
+def test_pieces_give_what_the_whole_would(tmp_path, monkeypatch):
+    write_plates(tmp_path, 22)
+    found = []
+    for most in (2048, 16):  # either way all the training cases set the bases
+        monkeypatch.setattr(fields, "MOST_CASES", most)
+        module, data = Dimon(width=4), FieldData(tmp_path, inputs="g", targets="u")
+        module.build(data)
+        guesses = baselines(module.model, data, np.arange(22))["shape-blind"]
+        found.append([module._train, module.model.limits, [guess["u"] for guess in guesses]])
+    assert len(list(data.pieces(data.parts["train"]))) == 4
+    torch.testing.assert_close(*found, atol=1e-3, rtol=1e-3)
 
 
 def test_an_offset_does_not_hide_the_error(shapezoo, tmp_path):
