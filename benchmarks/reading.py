@@ -1,6 +1,8 @@
 """Time to read one file, beside PyVista and pandas. Run with `python benchmarks/reading.py`."""
 
+import math
 import tempfile
+import time
 import timeit
 from functools import partial
 from pathlib import Path
@@ -9,27 +11,35 @@ import numpy as np
 import pandas as pd
 import pyvista as pv
 
-from shapezoo.geometry.files import read_shape
+from shapezoo.geometry.files import numerals, read_shape
 
 
 def milliseconds(function, path):
-    repeat = 31 if path.stat().st_size < 10**6 else 3
+    repeat = 31 if path.stat().st_size < 10**6 else 5 if path.stat().st_size < 10**7 else 3
     return 1e3 * np.median(timeit.repeat(partial(function, path), number=1, repeat=repeat))
 
 
 def compare(name, path, peer):
-    ours = milliseconds(partial(read_shape, kind="closed"), path)
-    print(f"| {name} | {ours:.1f} | {milliseconds(peer, path):.1f} |")
+    """NumPy reads text until a process has met enough of it, and then a compiled loop. Both are timed."""
+    times = []
+    for until in (math.inf, 0):
+        numerals._bytes_until_compiled = until
+        times.append(milliseconds(partial(read_shape, kind="closed"), path))
+    print(f"| {name} | {times[0]:.1f} | {times[1]:.1f} | {milliseconds(peer, path):.1f} |")
 
 
 def main():
-    sphere = pv.Sphere(theta_resolution=50, phi_resolution=52)  # 5,000 faces
-    sphere.clear_data()
-    print("| File | shapezoo, ms | Peer, ms |\n|---|---|---|")
+    numerals._bytes_until_compiled, start = 0, time.perf_counter()
+    numerals.parse_numbers(b"1", "values")
+    print(f"Loading the compiled loop takes {time.perf_counter() - start:.2f} s, once.\n")
+    print("| File | At first, ms | Compiled, ms | Peer, ms |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for suffix in ("ply", "obj", "stl", "vtk", "vtp"):
-            sphere.save(path := Path(folder) / f"shape.{suffix}")
-            compare(suffix.upper(), path, pv.read)
+        for around, forms in ((50, "PLY OBJ STL VTK VTP"), (316, "OBJ STL text-STL")):
+            sphere = pv.Sphere(theta_resolution=around, phi_resolution=around + 2)
+            sphere.clear_data()
+            for form in forms.split():
+                sphere.save(path := Path(folder) / f"shape.{form[-3:].lower()}", binary="text" not in form)
+                compare(f"{form.replace('-', ' ')}, {sphere.n_cells:,} faces", path, pv.read)
         path = Path(folder) / "shape.csv"
         for count, titles in ((100, 0), (10**5, 0), (10**6, 0), (10**5, 1), (10**6, 1)):
             points = np.random.default_rng(0).normal(size=(count, 2))

@@ -13,8 +13,10 @@ import numpy as np
 from ..errors import InputError
 from ..shape import Shape
 from .elements import format_rows
-from .grid import MAX_TITLE_ROWS, Grid, is_number, lines_of, read_text, split_grid, uncommented
+from .grid import MAX_TITLE_ROWS, Grid, is_number, read_text, split_grid, uncommented
+from .numerals import parse_table
 
+_HEAD = 2**14  # characters in which a title and a header are looked for at first
 # "x", "x/c", "pos_x", "Xcoord" or "PosX", in that order of trust.
 _AXIS_NAMES = ("{}", r"{}[\W_].*", r".*[\W_]{}", r"{}(coord\w*|pos\w*|m|mm)", r"(coord\w*|pos\w*|point|p){}")
 # CloudCompare's comment mark, and units, which one axis may have and another not.
@@ -36,30 +38,20 @@ def read_points(path: Path) -> np.ndarray:
 
 def _plain_points(text: str) -> tuple[np.ndarray, bool] | None:
     """What `_points_in` gives, many times sooner, if there is nothing but numbers and perhaps a heading."""
-    lines = lines_of(
-        text.replace(",", ".") if ";" in text[:100] and "." not in text else text
-    )  # decimal commas
-    lines = lines[_title_rows(lines) :]
-    separator = next((mark for mark in "\t;," if mark in lines[0]), None)
-    names = [name.strip() for name in lines[0].split(separator)]
-    columns = _axes(names) if re.fullmatch(r"[\w\s;,()]+", lines[0]) else []
-    body = lines[bool(columns) :]
-    # NumPy would split at the no-break space between thousands.
-    if (
-        len(names) < 2
-        or _may_be_heading(names, sum(map(bool, body)) - 1)
-        or not (text.isascii() and any(map(str.strip, body)))
-    ):
-        return None
-    try:
-        values = np.loadtxt(body, delimiter=separator, comments=None, ndmin=2)
-    except ValueError:
-        return None
-    if values.shape[1] != len(names) or not np.isfinite(values).all():
+    text = text.replace(",", ".") if ";" in text[:100] and "." not in text else text  # decimal commas
+    lines = text[:_HEAD].split("\n", MAX_TITLE_ROWS)
+    top = _title_rows(lines)
+    separator = next((mark for mark in "\t;," if mark in lines[top]), None)
+    names = [name.strip() for name in lines[top].split(separator)]
+    columns = _axes(names) if re.fullmatch(r"[\w\s;,()]+", lines[top]) else []
+    start = sum(len(line) + 1 for line in lines[: top + bool(columns)])
+    values = parse_table(text[start:].encode(), separator) if len(names) > 1 and start < _HEAD else None
+    if values is None or values.shape[1] != len(names) or _may_be_heading(names, len(values) - 1):
         return None
     for at in filter(lambda at: columns and _SPECIMEN.fullmatch(names[at]), range(len(names))):
-        _refuse_several(names[at], list(map(str, values[:, at])))
-    return (values[:, columns], True) if columns else (values, False)
+        if (np.diff(values[:, at]) != 1).any():  # Row numbers, the usual case, tell nothing apart.
+            _refuse_several(names[at], list(map(str, values[:, at].tolist())))
+    return values if columns in ([], list(range(len(names)))) else values[:, columns], bool(columns)
 
 
 def _title_rows(lines: list[str]) -> int:

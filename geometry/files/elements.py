@@ -1,8 +1,6 @@
 """What the mesh formats share: lists of corners, numbers as text, and fields."""
 
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +11,6 @@ from ..shape import Shape
 Fields = dict[str, np.ndarray]
 
 WEIGHTS = "shapezoo_weights"  # the field that holds `Shape.weights` in a file
-_PART = re.compile(rb"(?s).{0,1000000}\S*")
 
 
 class Ragged(NamedTuple):
@@ -32,6 +29,8 @@ class Ragged(NamedTuple):
 
     def columns(self, width: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The first `width` values of some rows, which must have that many."""
+        if (self.sizes == width).all():
+            return self.values.reshape(-1, width)[rows]
         return self.values[self.starts[rows, None] + np.arange(width)]
 
     def select(self, keep: np.ndarray) -> "Ragged":
@@ -45,33 +44,6 @@ class Ragged(NamedTuple):
         rows = np.repeat(np.arange(len(self.sizes)), self.sizes - width + 1)
         firsts = np.arange(len(rows)) + rows * (width - 1)
         return self.values[firsts[:, None] + np.arange(width)], rows
-
-
-def parse_numbers(text: bytes, what: str) -> np.ndarray:
-    """Numbers between blanks, as float64, which holds any index exactly."""
-    try:
-        # In parts, since a word takes six times the room of its number.
-        return np.concatenate([np.array(part[0].split(), dtype=float) for part in _PART.finditer(text)])
-    except ValueError as error:
-        raise InputError(
-            f"one of the {what} is not a number: {str(error).partition(': b')[2][:40]}"
-        ) from None
-
-
-def parse_rows(lines: Sequence[bytes], what: str, at_least: int, dtype: type = float) -> Ragged:
-    """A row of numbers from each line. They are of `dtype` if the rows are regular, and floats otherwise."""
-    if lines and lines[0].strip():
-        with suppress(ValueError):  # NumPy's parser is several times quicker, but takes only equal rows.
-            table: np.ndarray = np.loadtxt(lines, dtype, comments=None, ndmin=2, encoding="latin-1")
-            if len(table) == len(lines) and table.shape[1] >= at_least:
-                return Ragged(table.ravel(), np.full(len(table), table.shape[1]))
-    sizes = np.fromiter(map(len, map(bytes.split, lines)), np.int64, len(lines))
-    if (sizes < at_least).any():
-        line = lines[int(sizes.argmin())].strip().decode("latin-1")[:40]
-        raise InputError(
-            f"truncated or damaged: one of the {what} has fewer than {at_least} numbers: {line!r}"
-        )
-    return Ragged(parse_numbers(b" ".join(lines), what), sizes)
 
 
 def as_declared(values: np.ndarray, code: str) -> np.ndarray:

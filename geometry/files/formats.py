@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from ..errors import InputError
@@ -101,7 +102,7 @@ def read_shape(
     suffix = _suffix(path)
     with reading(path) as file:
         if suffix in _TABLES:
-            points = read_points(file)
+            points = torch.from_numpy(np.ascontiguousarray(read_points(file)))
             shape = from_points(points, kind or guess_kind(points))
         elif suffix in _MESHES:
             shape = _MESHES[suffix](file)

@@ -135,7 +135,8 @@ def decode(data: bytes) -> str:
     if match is None or "\0" in (text := str(match)):
         raise InputError("not a text table: save it as CSV in UTF-8")
     # Byte-order marks, of which joined files have several, and DOS's end-of-file mark are not text.
-    text = text.replace("\ufeff", "").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\ufeff", "").rstrip("\x1a")
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     check_limit(text.count("\n"), MAX_TABLE_LINES, "lines in a table")
     return text
 

@@ -7,31 +7,29 @@ import numpy as np
 
 from ..errors import InputError
 from ..shape import Shape
-from .elements import Ragged, as_indices, format_rows, parse_rows, points_3d
+from .elements import Ragged, as_indices, format_rows, points_3d
+from .numerals import parse_rows, parse_statements
 from .polygons import triangulate
 
 
 def _statements(path: Path) -> bytes:
     """The text without comments, with a plain line end before and after each statement."""
-    text = path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    text = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
     if b"\0" in text:
         raise InputError("damaged, or not plain text")
-    return b"\n" + re.sub(rb"#.*", b"", text).replace(b"\\\n", b" ") + b"\n"
+    # A search for one byte is many times quicker than for two.
+    text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    text = b"\n%b\n" % (re.sub(rb"#.*", b"", text) if b"#" in text else text)
+    return text.replace(b"\\\n", b" ") if b"\\" in text else text
 
 
 def read_obj(path: Path) -> Shape:
     text = _statements(path).replace(b"\t", b" ")
-
-    def arguments(keyword: bytes, text: bytes) -> list[bytes]:
-        return re.findall(rb"\n *" + keyword + rb"( .*|(?=\n))", text)
-
-    points = parse_rows(arguments(b"v", text), "vertices", 3).columns(3)
-    text = re.sub(rb"/\S*", b"", text)  # Of v/vt/vn only the vertex matters.
+    points = parse_statements(text, b"v", "vertices", 3).columns(3)
     for keyword, what, at_least in ((b"f", "faces", 3), (b"l", "lines", 2)):
-        lines = arguments(keyword, text)
-        if not lines:
+        numbers, sizes = parse_statements(text, keyword, what, at_least, int)
+        if not sizes.size:
             continue
-        numbers, sizes = parse_rows(lines, what, at_least, int)
         if (numbers < 0).any():  # These count back from the last vertex so far.
             is_vertex = np.array(re.findall(rb"\n *([v" + keyword + rb"]) ", text)) == b"v"
             so_far = np.repeat(np.cumsum(is_vertex)[~is_vertex], sizes)

@@ -15,11 +15,11 @@ from .elements import (
     Ragged,
     as_declared,
     as_indices,
-    parse_numbers,
     points_3d,
     stored_fields,
     with_fields,
 )
+from .numerals import parse_numbers
 from .polygons import triangulate
 
 _NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}

@@ -1,17 +1,17 @@
 """STL, a soup of triangles whose equal corners are welded."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
 from ..shape import Shape
-from .elements import parse_rows, points_3d
+from .elements import format_rows, points_3d
+from .numerals import parse_statements
 
 _RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 _HEADER_BYTES = 84
-_FACET = "facet normal %r %r %r\nouter loop\n" + "vertex %r %r %r\n" * 3 + "endloop\nendfacet\n"
+_FACET = b"facet normal %.7f %.7f %.7f\nouter loop\n%b%b%bendloop\nendfacet\n"
 
 
 def read_stl(path: Path) -> Shape:
@@ -26,26 +26,40 @@ def read_stl(path: Path) -> Shape:
         raise InputError(
             f"truncated or not STL: {len(data):,} bytes do not hold the {count:,} faces declared"
         )
-    corners = corners + 0.0  # −0 becomes 0, so that equal corners have equal bytes.
-    keys = corners.view(f"V{3 * corners.itemsize}").ravel()
-    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    order = firsts.argsort()
-    return Shape(corners[firsts[order]], order.argsort()[inverse].reshape(-1, 3))
+    firsts = _first_equal(corners + 0.0)  # −0 becomes 0, so that equal corners have equal bits.
+    is_new = firsts == np.arange(len(firsts))
+    return Shape(corners[is_new] + 0.0, (is_new.cumsum() - 1)[firsts].reshape(-1, 3))
+
+
+def _first_equal(corners: np.ndarray) -> np.ndarray:
+    """For each row, the first that equals it. A hash table is several times quicker than sorting rows."""
+    words, rng = corners.view(np.uint32).T.copy(), np.random.default_rng(0)
+    firsts, left = np.empty(len(corners), np.int64), np.arange(len(corners))
+    while len(left):  # The first in each slot and its equals are settled. The others get a new hash.
+        bits = len(left).bit_length()
+        slots = sum(map(np.multiply, words, rng.integers(2**63, size=len(words)))) >> 63 - bits & 2**bits - 1
+        table = np.full(2**bits, len(left))
+        np.minimum.at(table, slots, np.arange(len(left)))
+        firsts[left] = left[leaders := table[slots]]
+        differ = (words != words.take(leaders, 1)).any(0)
+        left, words = left[differ], words.compress(differ, 1)
+    return firsts
 
 
 def _parse_text(text: bytes) -> np.ndarray:
-    lines = re.findall(rb"\n[ \t]*vertex[ \t](.*)", text)
-    if b"endsolid" not in text.rpartition(b"endfacet")[2] or len(lines) != 3 * text.count(b"endfacet"):
+    corners = parse_statements(text, b"vertex", "vertices", 3).columns(3)
+    if text.find(b"endsolid", text.rfind(b"endfacet") + 1) < 0 or len(corners) != 3 * text.count(b"endfacet"):
         raise InputError(
             "truncated or damaged: it needs three vertices to a facet, and 'endsolid' at the end"
         )
-    return parse_rows(lines, "vertices", 3).columns(3)
+    return corners
 
 
 def write_stl(path: Path, shape: Shape) -> None:
     """Write binary STL, or text where the binary form's single precision would round the points."""
     assert shape.cells is not None
-    corners = points_3d(shape, float)[shape.cells.numpy()]
+    points, cells = points_3d(shape, float), shape.cells.numpy()
+    corners = points[cells]
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(np.finfo(float).tiny)
     if shape.points.float().to(shape.points).equal(shape.points):
@@ -53,5 +67,6 @@ def write_stl(path: Path, shape: Shape) -> None:
         records["normal"], records["corners"] = normals, corners
         path.write_bytes(b"shapezoo".ljust(80) + len(records).to_bytes(4, "little") + records.tobytes())
     else:
-        numbers = np.concatenate([normals[:, None], corners], 1).ravel().tolist()
-        path.write_text(f"solid shapezoo\n{_FACET * len(corners) % tuple(numbers)}endsolid shapezoo\n")
+        vertices = np.array(format_rows(points, "vertex ").splitlines(keepends=True), object)
+        facets = np.concatenate([normals, vertices[cells]], 1).ravel().tolist()
+        path.write_bytes(b"solid shapezoo\n%bendsolid shapezoo\n" % (_FACET * len(cells) % tuple(facets)))

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..shape import Shape
-from .elements import Fields, Ragged, as_declared, parse_numbers
+from .elements import Fields, Ragged, as_declared
+from .numerals import parse_numbers
 from .vtk_cells import POLYDATA_TYPES, Piece, from_offsets, polydata_cells, to_shape
 
 _INTEGERS = {"char": 1, "short": 2, "int": 4, "long": 8, "long_long": 8}

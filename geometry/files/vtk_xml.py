@@ -16,8 +16,9 @@ import numpy as np
 
 from ..errors import InputError
 from ..shape import Shape
-from .elements import Fields, Ragged, as_declared, parse_numbers
+from .elements import Fields, Ragged, as_declared
 from .faults import MAX_BYTES, check_limit, decoding
+from .numerals import parse_numbers
 from .vtk_cells import POLYDATA_TYPES, Piece, from_offsets, polydata_cells, to_shape
 
 _UNPACKERS: dict[str, Any] = {

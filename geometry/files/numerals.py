@@ -1,0 +1,102 @@
+"""Numbers in text: by NumPy at first, and by a compiled loop once there is enough to be worth loading it."""
+
+import io
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from ..errors import InputError
+from .elements import Ragged
+from .faults import MAX_LINE_LENGTH
+
+_PART = re.compile(rb"(?s).{0,1000000}\S*")
+_PIECE = 2**18
+
+# The loop saves about as much time on so many bytes, in one file or in many, as numba takes to load.
+_bytes_until_compiled = 2**25
+
+
+def _pieces(text: bytes) -> list[slice] | None:
+    """Runs of whole lines, short enough for the processor's cache. None if a line may be past the limit."""
+    pieces, start = [], 0
+    while start < len(text):
+        end = text.find(b"\n", start + _PIECE) + 1 or len(text)
+        if end - start > MAX_LINE_LENGTH:
+            return None
+        pieces.append(slice(start, start := end))
+    return pieces
+
+
+def _scanned(text: bytes, keyword: bytes = b"", separator: str = " ", slashes: bool = False) -> Ragged | None:
+    """None leaves the text to NumPy, which also names any fault."""
+    global _bytes_until_compiled
+    _bytes_until_compiled -= len(text)
+    if _bytes_until_compiled > 0 or not (pieces := _pieces(text)):
+        return None
+    from .scanner import scan
+
+    parts = []
+    for piece in pieces:
+        lines = (text[piece] if separator == "\t" else text[piece].replace(b"\t", b" ")) + b"\n"
+        rows = scan(np.frombuffer(lines, "u1"), np.frombuffer(keyword, "u1"), ord(separator), slashes)
+        if rows is None:
+            return None
+        parts.append(Ragged(*rows))
+    return Ragged.join(parts)
+
+
+def parse_numbers(text: bytes, what: str) -> np.ndarray:
+    """Numbers between blanks, as float64, which holds any index exactly."""
+    if rows := _scanned(text.replace(b"\r", b" ")):
+        return rows.values
+    try:
+        # In parts, since a word takes six times the room of its number.
+        return np.concatenate([np.array(part[0].split(), dtype=float) for part in _PART.finditer(text)])
+    except ValueError as error:
+        raise InputError(
+            f"one of the {what} is not a number: {str(error).partition(': b')[2][:40]}"
+        ) from None
+
+
+def parse_rows(lines: Sequence[bytes], what: str, at_least: int, dtype: type = float) -> Ragged:
+    """A row of numbers from each line. They are of `dtype` if the rows are regular, and floats otherwise."""
+    if lines and lines[0].strip():
+        with suppress(ValueError):  # NumPy's parser is several times quicker, but takes only equal rows.
+            table: np.ndarray = np.loadtxt(lines, dtype, comments=None, ndmin=2, encoding="latin-1")
+            if len(table) == len(lines) and table.shape[1] >= at_least:
+                return Ragged(table.ravel(), np.full(len(table), table.shape[1]))
+    sizes = np.fromiter(map(len, map(bytes.split, lines)), np.int64, len(lines))
+    if (sizes < at_least).any():
+        line = lines[int(sizes.argmin())].strip().decode("latin-1")[:40]
+        raise InputError(
+            f"truncated or damaged: one of the {what} has fewer than {at_least} numbers: {line!r}"
+        )
+    return Ragged(parse_numbers(b" ".join(lines), what), sizes)
+
+
+def parse_statements(text: bytes, keyword: bytes, what: str, at_least: int, dtype: type = float) -> Ragged:
+    """The numbers of each line that starts with the keyword, in a text that starts and ends with a line end.
+
+    Whole numbers may be followed by others after slashes, as OBJ's corners are. Those are left out.
+    """
+    if (rows := _scanned(text, keyword, slashes=dtype is int)) and (rows.sizes >= at_least).all():
+        return rows
+    lines = re.findall(rb"\n[ \t]*" + keyword + rb"([ \t].*|(?=\n))", text)
+    if dtype is int and b"/" in text and lines:
+        lines = re.sub(rb"/\S*", b"", b"\n".join(lines)).split(b"\n")
+    return parse_rows(lines, what, at_least, dtype)
+
+
+def parse_table(text: bytes, separator: str | None) -> np.ndarray | None:
+    """N×K numbers, or None unless there is nothing else but blank lines."""
+    if (rows := _scanned(text, separator=separator or " ")) and rows.sizes.size:
+        return rows.values.reshape(len(rows.sizes), -1) if (rows.sizes == rows.sizes[0]).all() else None
+    if _pieces(text) and not text.isspace():
+        with suppress(ValueError):  # In ASCII, or NumPy would split at the no-break space between thousands.
+            table = np.loadtxt(
+                io.BytesIO(text), delimiter=separator, comments=None, ndmin=2, encoding="ascii"
+            )
+            return table if np.isfinite(table).all() else None
+    return None
