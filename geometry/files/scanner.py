@@ -14,9 +14,10 @@ _POWERS = [Fraction(10) ** k for k in range(-_REACH, _REACH + 1)]
 _TENS = np.array([(float(p), float(p - Fraction(float(p)))) for p in _POWERS])  # each as a sum of two doubles
 
 _inline = numba.njit(_nrt=False, forceinline=True, error_model="numpy")  # type: ignore[call-overload]
+_intrinsic: Any = numba.extending.intrinsic
 
 
-@numba.extending.intrinsic
+@_intrinsic
 def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), lambda context, builder, signature, terms: builder.fma(*terms)
 

@@ -1,5 +1,6 @@
 """Tables with named columns: labels, covariates and results."""
 
+import csv
 import re
 import sys
 from collections import Counter
@@ -15,7 +16,7 @@ from .grid import MAX_TITLE_ROWS, Grid, fold, is_number, read_text, split_grid, 
 # What a spreadsheet would run as a formula, behind any apostrophes that already guard it.
 _FORMULA = re.compile(r"'*(\s*[-=+@]|\t)")
 _NUMBERS = (float, int, np.number)
-_NEEDS_QUOTES = re.compile('[,;\t"\n]')  # Spreadsheets may split at all three separators.
+_OTHER_SEPARATORS = re.compile("[;\t]")
 
 
 class Table:
@@ -114,8 +115,14 @@ def write_table(path: PathLike | None, rows: Iterable[Mapping[str, object]]) -> 
 
 
 def _write_rows(file: TextIO, rows: Iterable[Mapping[str, object]]) -> None:
+    plain = csv.writer(file, lineterminator="\n")
+    quoting = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+
     def write(values: Iterable[object]) -> None:
-        file.write((",".join(map(_cell, values)) or '""') + "\n")
+        cells = list(map(_cell, values))
+        # A spreadsheet may split at these too, and run what follows, unless they are within quotes.
+        splits = _OTHER_SEPARATORS.search("".join(cell for cell in cells if isinstance(cell, str)))
+        (quoting if splits else plain).writerow(cells)
 
     columns: dict[str, object] = {}
     for row in rows:
@@ -125,13 +132,12 @@ def _write_rows(file: TextIO, rows: Iterable[Mapping[str, object]]) -> None:
         write(map(row.get, columns))
 
 
-def _cell(value: object) -> str:
+def _cell(value: object) -> object:
     if isinstance(value, _NUMBERS):
-        return str(value)
+        return value
     # A bare carriage return would start a new row.
     text = "" if value is None else str(value).replace("\r\n", "\n").replace("\r", "\n")
-    text = f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    return f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
 
 
 def unguarded(cell: str) -> str:

@@ -101,6 +101,11 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path, capsys):
         assert list(csv.reader(io.StringIO(text))) == [[cell] for cell in ["'=v", *expected]]
 
 
+def test_text_is_quoted_where_a_spreadsheet_could_split_it(capsys):
+    write_table(None, [{"a": "x;=1", "b": np.float64(0.1)}, {"a": "y\t=1", "b": 2}, {"a": "z", "b": None}])
+    assert capsys.readouterr().out == 'a,b\n"x;=1",0.1\n"y\t=1",2\nz,\n'
+
+
 def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):
     def rows():
         yield {"a": 1}
