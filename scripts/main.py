@@ -27,10 +27,16 @@ COMMANDS = {
 }
 
 
+def _discard(descriptor: int) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+
 def _leave_garbage() -> None:
-    """The system frees memory sooner than a last collection does. But Triton would list what is left."""
-    if "triton" not in sys.modules:
-        gc.freeze()
+    """The system frees memory at once, and the last collections take two seconds after a fit."""
+    gc.freeze()
+    if "triton" in sys.modules:  # Lightning imports it. Unloading, it would list all that is left as leaks
+        print(end="", flush=True)  # while a fault in that can still be told
+        _discard(2)
 
 
 def _run(command: str, argv: list[str]) -> None:
@@ -71,7 +77,7 @@ def main(argv: list[str] | None = None) -> int:
         print(f"shapezoo {command}: there is not enough memory", file=sys.stderr)
         return 1
     except BrokenPipeError:  # as in `shapezoo predict … | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout.fileno())
         return 141
     except (ValueError, OSError) as error:
         from ..geometry import InputError

@@ -43,6 +43,14 @@ def test_help_and_list_import_no_numerical_library():
     assert not modules & {"torch", "numpy", "rich", "jsonargparse"}
 
 
+def test_leaving_without_a_collection_is_silent_and_keeps_the_message():
+    pytest.importorskip("triton")
+    code = "import sys, triton; from shapezoo.scripts.main import main; sys.exit(main())"
+    done = subprocess.run([sys.executable, "-c", code, "list", "nothing"], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "invalid choice" in done.stderr.splitlines()[-1]
+
+
 def inputs(name, folder):
     """Files that a pretrained model takes."""
     network = load_pretrained(name).network
