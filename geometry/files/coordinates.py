@@ -45,7 +45,7 @@ def _plain_points(text: str) -> tuple[np.ndarray, bool] | None:
     names = [name.strip() for name in lines[top].split(separator)]
     columns = _axes(names) if re.fullmatch(r"[\w\s;,()]+", lines[top]) else []
     start = sum(len(line) + 1 for line in lines[: top + bool(columns)])
-    values = parse_table(text[start:].encode(), separator) if len(names) > 1 and start < _HEAD else None
+    values = parse_table(text, start, separator) if len(names) > 1 and start < _HEAD else None
     if values is None or values.shape[1] != len(names) or _may_be_heading(names, len(values) - 1):
         return None
     for at in filter(lambda at: columns and _SPECIMEN.fullmatch(names[at]), range(len(names))):

@@ -1,8 +1,7 @@
 """Numbers in text: by NumPy at first, and by a compiled loop once there is enough to be worth loading it."""
 
-import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -18,33 +17,41 @@ _PIECE = 2**18
 _bytes_until_compiled = 2**25
 
 
-def _pieces(text: bytes) -> list[slice] | None:
-    """Runs of whole lines, short enough for the processor's cache. None if a line may be past the limit."""
-    pieces, start = [], 0
+def _pieces(text: str | bytes, start: int) -> Iterator[bytes]:
+    """Runs of whole lines that fit the processor's cache: to copy a whole file takes as long as to parse it.
+
+    Only ASCII, or NumPy would split at the no-break space between thousands.
+    """
     while start < len(text):
-        end = text.find(b"\n", start + _PIECE) + 1 or len(text)
+        end = text.find("\n" if isinstance(text, str) else b"\n", start + _PIECE) + 1 or len(text)  # type: ignore[arg-type]
         if end - start > MAX_LINE_LENGTH:
-            return None
-        pieces.append(slice(start, start := end))
-    return pieces
+            raise ValueError("a line is too long")
+        piece, start = text[start:end], end
+        yield piece.encode("ascii") if isinstance(piece, str) else piece
 
 
-def _scanned(text: bytes, keyword: bytes = b"", separator: str = " ", slashes: bool = False) -> Ragged | None:
+def _scanned(
+    text: str | bytes, start: int = 0, keyword: bytes = b"", separator: str = " ", slashes: bool = False
+) -> Ragged | None:
     """None leaves the text to NumPy, which also names any fault."""
     global _bytes_until_compiled
     _bytes_until_compiled -= len(text)
-    if _bytes_until_compiled > 0 or not (pieces := _pieces(text)):
+    if _bytes_until_compiled > 0:
         return None
     from .scanner import scan
 
-    parts = []
-    for piece in pieces:
-        lines = (text[piece] if separator == "\t" else text[piece].replace(b"\t", b" ")) + b"\n"
-        rows = scan(np.frombuffer(lines, "u1"), np.frombuffer(keyword, "u1"), ord(separator), slashes)
-        if rows is None:
-            return None
-        parts.append(Ragged(*rows))
-    return Ragged.join(parts)
+    values, sizes = bytearray(), bytearray()  # These grow in place.
+    try:
+        for piece in _pieces(text, start):
+            lines = (piece if separator == "\t" else piece.replace(b"\t", b" ")) + b"\n"
+            rows = scan(np.frombuffer(lines, "u1"), np.frombuffer(keyword, "u1"), ord(separator), slashes)
+            if rows is None:
+                return None
+            values += rows[0].data
+            sizes += rows[1].data
+    except ValueError:
+        return None
+    return Ragged(np.frombuffer(values), np.frombuffer(sizes, np.int64))
 
 
 def parse_numbers(text: bytes, what: str) -> np.ndarray:
@@ -81,7 +88,7 @@ def parse_statements(text: bytes, keyword: bytes, what: str, at_least: int, dtyp
 
     Whole numbers may be followed by others after slashes, as OBJ's corners are. Those are left out.
     """
-    if (rows := _scanned(text, keyword, slashes=dtype is int)) and (rows.sizes >= at_least).all():
+    if (rows := _scanned(text, 0, keyword, slashes=dtype is int)) and (rows.sizes >= at_least).all():
         return rows
     lines = re.findall(rb"\n[ \t]*" + keyword + rb"([ \t].*|(?=\n))", text)
     if dtype is int and b"/" in text and lines:
@@ -89,14 +96,14 @@ def parse_statements(text: bytes, keyword: bytes, what: str, at_least: int, dtyp
     return parse_rows(lines, what, at_least, dtype)
 
 
-def parse_table(text: bytes, separator: str | None) -> np.ndarray | None:
-    """N×K numbers, or None unless there is nothing else but blank lines."""
-    if (rows := _scanned(text, separator=separator or " ")) and rows.sizes.size:
+def parse_table(text: str, start: int, separator: str | None) -> np.ndarray | None:
+    """N×K numbers from `start` on, or None unless there is nothing else but blank lines."""
+    if (rows := _scanned(text, start, separator=separator or " ")) and rows.sizes.size:
         return rows.values.reshape(len(rows.sizes), -1) if (rows.sizes == rows.sizes[0]).all() else None
-    if _pieces(text) and not text.isspace():
-        with suppress(ValueError):  # In ASCII, or NumPy would split at the no-break space between thousands.
-            table = np.loadtxt(
-                io.BytesIO(text), delimiter=separator, comments=None, ndmin=2, encoding="ascii"
-            )
-            return table if np.isfinite(table).all() else None
+    with suppress(ValueError):
+        pieces = (piece.splitlines() for piece in _pieces(text, start) if not piece.isspace())
+        table = np.concatenate(
+            [np.loadtxt(lines, delimiter=separator, comments=None, ndmin=2) for lines in pieces]
+        )
+        return table if np.isfinite(table).all() else None
     return None

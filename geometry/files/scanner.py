@@ -95,7 +95,7 @@ def scan(text: np.ndarray, keyword: np.ndarray, separator: int, slashes: bool) -
                     while _byte(text, at) > _BLANK:
                         at += 1
                 if np.isnan(values[count]) or _byte(text, at) not in (separator, _END):
-                    return None
+                    return None  # An exception would leak the arrays.
                 at, count = at + (_byte(text, at) == separator), count + 1
             if count > first or matched:
                 sizes[rows], rows = count - first, rows + 1

@@ -1,6 +1,8 @@
 """STL, a soup of triangles whose equal corners are welded."""
 
 from pathlib import Path
+from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -33,11 +35,12 @@ def read_stl(path: Path) -> Shape:
 
 def _first_equal(corners: np.ndarray) -> np.ndarray:
     """For each row, the first that equals it. A hash table is several times quicker than sorting rows."""
-    words, rng = corners.view(np.uint32).T.copy(), np.random.default_rng(0)
+    words, rng = corners.view(np.uint32).T.copy(), Random(0)
     firsts, left = np.empty(len(corners), np.int64), np.arange(len(corners))
     while len(left):  # The first in each slot and its equals are settled. The others get a new hash.
         bits = len(left).bit_length()
-        slots = sum(map(np.multiply, words, rng.integers(2**63, size=len(words)))) >> 63 - bits & 2**bits - 1
+        hashes: Any = sum(np.multiply(word, rng.getrandbits(64), dtype=np.uint64) for word in words)
+        slots = (hashes >> np.uint64(64 - bits)).view(np.int64)
         table = np.full(2**bits, len(left))
         np.minimum.at(table, slots, np.arange(len(left)))
         firsts[left] = left[leaders := table[slots]]
