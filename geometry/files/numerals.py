@@ -14,7 +14,7 @@ _PART = re.compile(rb"(?s).{0,1000000}\S*")
 _PIECE = 2**18
 
 # The loop saves about as much time on so many bytes, in one file or in many, as numba takes to load.
-_bytes_until_compiled = 2**25
+_bytes_until_compiled = 2**26
 
 
 def _pieces(text: str | bytes, start: int) -> Iterator[bytes]:
@@ -90,10 +90,23 @@ def parse_statements(text: bytes, keyword: bytes, what: str, at_least: int, dtyp
     """
     if (rows := _scanned(text, 0, keyword, slashes=dtype is int)) and (rows.sizes >= at_least).all():
         return rows
-    lines = re.findall(rb"\n[ \t]*" + keyword + rb"([ \t].*|(?=\n))", text)
+    lines = _arguments(text, keyword)
     if dtype is int and b"/" in text and lines:
         lines = re.sub(rb"/\S*", b"", b"\n".join(lines)).split(b"\n")
     return parse_rows(lines, what, at_least, dtype)
+
+
+def parse_corners(text: bytes, keyword: bytes, what: str) -> np.ndarray:
+    """N×3 from such statements, where most are repeats, as the corners of a soup of triangles are."""
+    if (rows := _scanned(text, 0, keyword)) and (rows.sizes >= 3).all():
+        return rows.columns(3)
+    distinct: dict[bytes, int] = {}
+    places = [distinct.setdefault(line, len(distinct)) for line in _arguments(text, keyword)]
+    return parse_rows(list(distinct), what, 3).columns(3)[places]
+
+
+def _arguments(text: bytes, keyword: bytes) -> list[bytes]:
+    return re.findall(rb"\n[ \t]*" + keyword + rb"([ \t].*|(?=\n))", text)
 
 
 def parse_table(text: str, start: int, separator: str | None) -> np.ndarray | None:
@@ -101,7 +114,7 @@ def parse_table(text: str, start: int, separator: str | None) -> np.ndarray | No
     if (rows := _scanned(text, start, separator=separator or " ")) and rows.sizes.size:
         return rows.values.reshape(len(rows.sizes), -1) if (rows.sizes == rows.sizes[0]).all() else None
     with suppress(ValueError):
-        pieces = (piece.splitlines() for piece in _pieces(text, start) if not piece.isspace())
+        pieces = (piece.decode().split("\n") for piece in _pieces(text, start) if not piece.isspace())
         table = np.concatenate(
             [np.loadtxt(lines, delimiter=separator, comments=None, ndmin=2) for lines in pieces]
         )

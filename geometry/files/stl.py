@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import InputError
 from ..shape import Shape
 from .elements import format_rows, points_3d
-from .numerals import parse_statements
+from .numerals import parse_corners
 
 _RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 _HEADER_BYTES = 84
@@ -50,7 +50,7 @@ def _first_equal(corners: np.ndarray) -> np.ndarray:
 
 
 def _parse_text(text: bytes) -> np.ndarray:
-    corners = parse_statements(text, b"vertex", "vertices", 3).columns(3)
+    corners = parse_corners(text, b"vertex", "vertices")
     if text.find(b"endsolid", text.rfind(b"endfacet") + 1) < 0 or len(corners) != 3 * text.count(b"endfacet"):
         raise InputError(
             "truncated or damaged: it needs three vertices to a facet, and 'endsolid' at the end"
