@@ -1,8 +1,6 @@
 """Time to read one file, beside PyVista and pandas. Run with `python benchmarks/reading.py`."""
 
-import math
 import tempfile
-import time
 import timeit
 from functools import partial
 from pathlib import Path
@@ -11,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyvista as pv
 
-from shapezoo.geometry.files import numerals, read_shape
+from shapezoo.geometry.files import read_shape
 
 
 def milliseconds(function, path):
@@ -20,19 +18,12 @@ def milliseconds(function, path):
 
 
 def compare(name, path, peer):
-    """NumPy reads text until a process has met enough of it, and then a compiled loop. Both are timed."""
-    times = []
-    for until in (math.inf, 0):
-        numerals._bytes_until_compiled = until
-        times.append(milliseconds(partial(read_shape, kind="closed"), path))
-    print(f"| {name} | {times[0]:.1f} | {times[1]:.1f} | {milliseconds(peer, path):.1f} |")
+    ours = milliseconds(partial(read_shape, kind="closed"), path)
+    print(f"| {name} | {ours:.1f} | {milliseconds(peer, path):.1f} |")
 
 
 def main():
-    numerals._bytes_until_compiled, start = 0, time.perf_counter()
-    numerals.parse_numbers(b"1", "values")
-    print(f"Loading the compiled loop takes {time.perf_counter() - start:.2f} s, once.\n")
-    print("| File | At first, ms | Compiled, ms | Peer, ms |\n|---|---|---|---|")
+    print("| File | shapezoo, ms | Peer, ms |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for around, forms in ((50, "PLY OBJ STL VTK VTP"), (316, "OBJ STL text-STL")):
             sphere = pv.Sphere(theta_resolution=around, phi_resolution=around + 2)

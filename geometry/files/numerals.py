@@ -1,4 +1,4 @@
-"""Numbers in text: by NumPy at first, and by a compiled loop once there is enough to be worth loading it."""
+"""Numbers in text, which NumPy parses."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,53 +11,11 @@ from .elements import Ragged
 from .faults import MAX_LINE_LENGTH
 
 _PART = re.compile(rb"(?s).{0,1000000}\S*")
-_PIECE = 2**18
-
-# The loop saves about as much time on so many bytes, in one file or in many, as numba takes to load.
-_bytes_until_compiled = 2**26
-
-
-def _pieces(text: str | bytes, start: int) -> Iterator[bytes]:
-    """Runs of whole lines that fit the processor's cache: to copy a whole file takes as long as to parse it.
-
-    Only ASCII, or NumPy would split at the no-break space between thousands.
-    """
-    while start < len(text):
-        end = text.find("\n" if isinstance(text, str) else b"\n", start + _PIECE) + 1 or len(text)  # type: ignore[arg-type]
-        if end - start > MAX_LINE_LENGTH:
-            raise ValueError("a line is too long")
-        piece, start = text[start:end], end
-        yield piece.encode("ascii") if isinstance(piece, str) else piece
-
-
-def _scanned(
-    text: str | bytes, start: int = 0, keyword: bytes = b"", separator: str = " ", slashes: bool = False
-) -> Ragged | None:
-    """None leaves the text to NumPy, which also names any fault."""
-    global _bytes_until_compiled
-    _bytes_until_compiled -= len(text)
-    if _bytes_until_compiled > 0:
-        return None
-    from .scanner import scan
-
-    values, sizes = bytearray(), bytearray()  # These grow in place.
-    try:
-        for piece in _pieces(text, start):
-            lines = (piece if separator == "\t" else piece.replace(b"\t", b" ")) + b"\n"
-            rows = scan(np.frombuffer(lines, "u1"), np.frombuffer(keyword, "u1"), ord(separator), slashes)
-            if rows is None:
-                return None
-            values += rows[0].data
-            sizes += rows[1].data
-    except ValueError:
-        return None
-    return Ragged(np.frombuffer(values), np.frombuffer(sizes, np.int64))
+_PIECE = 2**18  # characters that fit the processor's cache: to copy a whole file takes as long as to parse it
 
 
 def parse_numbers(text: bytes, what: str) -> np.ndarray:
     """Numbers between blanks, as float64, which holds any index exactly."""
-    if rows := _scanned(text.replace(b"\r", b" ")):
-        return rows.values
     try:
         # In parts, since a word takes six times the room of its number.
         return np.concatenate([np.array(part[0].split(), dtype=float) for part in _PART.finditer(text)])
@@ -88,8 +46,6 @@ def parse_statements(text: bytes, keyword: bytes, what: str, at_least: int, dtyp
 
     Whole numbers may be followed by others after slashes, as OBJ's corners are. Those are left out.
     """
-    if (rows := _scanned(text, 0, keyword, slashes=dtype is int)) and (rows.sizes >= at_least).all():
-        return rows
     lines = _arguments(text, keyword)
     if dtype is int and b"/" in text and lines:
         lines = re.sub(rb"/\S*", b"", b"\n".join(lines)).split(b"\n")
@@ -98,8 +54,6 @@ def parse_statements(text: bytes, keyword: bytes, what: str, at_least: int, dtyp
 
 def parse_corners(text: bytes, keyword: bytes, what: str) -> np.ndarray:
     """N×3 from such statements, where most are repeats, as the corners of a soup of triangles are."""
-    if (rows := _scanned(text, 0, keyword)) and (rows.sizes >= 3).all():
-        return rows.columns(3)
     distinct: dict[bytes, int] = {}
     places = [distinct.setdefault(line, len(distinct)) for line in _arguments(text, keyword)]
     return parse_rows(list(distinct), what, 3).columns(3)[places]
@@ -109,12 +63,22 @@ def _arguments(text: bytes, keyword: bytes) -> list[bytes]:
     return re.findall(rb"\n[ \t]*" + keyword + rb"([ \t].*|(?=\n))", text)
 
 
+def _pieces(text: str, start: int) -> Iterator[str]:
+    """Runs of whole lines."""
+    while start < len(text):
+        end = text.find("\n", start + _PIECE) + 1 or len(text)
+        if end - start > MAX_LINE_LENGTH:
+            raise ValueError("a line is too long")
+        yield text[start:end]
+        start = end
+
+
 def parse_table(text: str, start: int, separator: str | None) -> np.ndarray | None:
     """N×K numbers from `start` on, or None unless there is nothing else but blank lines."""
-    if (rows := _scanned(text, start, separator=separator or " ")) and rows.sizes.size:
-        return rows.values.reshape(len(rows.sizes), -1) if (rows.sizes == rows.sizes[0]).all() else None
+    if not text[start:].isascii():  # NumPy would split at the no-break space between thousands
+        return None
     with suppress(ValueError):
-        pieces = (piece.decode().split("\n") for piece in _pieces(text, start) if not piece.isspace())
+        pieces = (piece.split("\n") for piece in _pieces(text, start) if not piece.isspace())
         table = np.concatenate(
             [np.loadtxt(lines, delimiter=separator, comments=None, ndmin=2) for lines in pieces]
         )
