@@ -17,7 +17,7 @@ from .cohort import Cohort
 from .listing import Listing
 from .sampling import sample_all
 
-_READERS = 3  # raise it when a change to the readers makes cached shapes stale
+_READERS = 4  # raise it when a change to the readers makes cached shapes stale
 _MEANINGS = {"closed": "closed outlines", "open": "open curves", "cloud": "point clouds"}
 
 

@@ -14,6 +14,7 @@ from ..geometry.files.faults import WORKBOOKS
 from ..geometry.files.formats import without_format
 from ..geometry.files.grid import fold, is_number
 from ..geometry.folders import is_label_table, no_shapes, shape_files, table_name
+from ..geometry.measurements.sheet import Sheet
 from .cohort import Targets, TaskName
 from .labels import SPLITS, Conventions, read_targets, split_name
 
@@ -131,9 +132,8 @@ def from_table(
     listing.notes = _left_out(len(set(files) - set(rows)), f"with no label in {path.name}")
     listing.notes += key_note(key)
     if group or "group" in table:
-        listing.groups = [
-            folded(cell) for cell in map(table.text(group or "group").__getitem__, rows.values())
-        ]
+        cells = Sheet.of(table)[group or "group"].take(list(rows.values())).names(case_matters=True)
+        listing.groups = list(map(folded, cells))
     try:
         if not rows:
             raise InputError("no row has both a file and a label")

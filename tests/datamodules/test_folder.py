@@ -149,3 +149,6 @@ def test_labels_and_groups_that_look_alike(tmp_path):
     assert cohort.targets.names == ["Aa", "aa", "\u00e9"]
     assert len(set(cohort.groups)) == 3
     assert "'Aa', 'aa'" in cohort.notes[0]
+    (tmp_path / "labels.csv").write_text("\n".join(rows).replace("Cy", "A nn"), "utf-8")
+    with pytest.raises(InputError, match="'Ann' on line 2 and 'A nn' on line 5 look like one name"):
+        _ = ShapeData(tmp_path).cohort

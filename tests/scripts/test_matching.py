@@ -286,6 +286,8 @@ def test_stats_counts_a_repeated_subject_once(cohort, tmp_path, column):
         ("file,a\nx,1", "no row has both"),
         ("file,a\ns00,1\ns00.csv,2", "listed twice, on lines 2 and 3"),
         ("file,a\ns00,m\ns01,M\ns02,f", "only in letter case"),
+        ("file,a\ns00,m\ns01,m.\ns02,f", "look like one name"),
+        ("file,a,mouse\ns00,m,A 1\ns01,m,A1\ns02,f,B1", "look like one name"),
         ("file,a\ns00,m\ns01,m\ns02,m", "constant"),
         ("file,a\n" + "".join(f"s0{k},{k}.5\n" for k in range(9)) + "s10,4O", "line 11: '4O'"),
     ],
