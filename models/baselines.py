@@ -1,7 +1,7 @@
 """What a model has to beat: classical descriptors with a tuned SVM, size alone, and the mean shape."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
@@ -56,7 +56,7 @@ class Tuned(NamedTuple):
 
 def baselines(
     model: Model, examples: Examples, folds: list[Fold], train: np.ndarray, test: np.ndarray
-) -> dict[str, list[Any]]:
+) -> dict[str, Iterable[Any]]:
     """By name, each baseline's predictions for the rows `test`, in the terms of the model's task.
 
     They learn from the rows `train`. Descriptor and settings are chosen on `folds`, pairs of rows to learn
@@ -166,16 +166,12 @@ class _Features:
             return np.concatenate([[learner.predict(block) for learner in learners] for block in blocks], 1)
 
 
+@torch.no_grad()
 def _mean_shape(
     model: Model, network: TemplateNetwork, examples: Examples, train: np.ndarray, test: np.ndarray
-) -> list[Any]:
+) -> Iterator[Any]:
     """The mean of the training shapes in correspondence, with each test shape's own place, size and pose."""
     codes = model.embed(examples.shape(row) for row in train[:: -(-len(train) // 512)])
-    atoms = examples.atoms.select(torch.from_numpy(test))
-    with torch.no_grad():
-        mean = network.deformed(codes).mean(0)
-        outputs = [
-            network.posed(mean, network.view(atoms.select(rows)))
-            for rows in torch.arange(len(test)).split(16)
-        ]
-    return model.task.predictions(network, torch.cat(outputs), atoms)
+    mean = network.deformed(codes).mean(0)
+    for atoms in map(examples.atoms.select, torch.from_numpy(test).split(16)):
+        yield from model.task.predictions(network, network.posed(mean, network.view(atoms)), atoms)

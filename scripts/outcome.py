@@ -10,8 +10,6 @@ import numpy as np
 
 from ..models.base_module import Judged, ZooModule, scores
 
-_MOST_SHAPES = 512  # that the baselines make at once
-
 
 class _OnDemand(Sequence[Any]):
     """Shapes and fields are made again whenever they are asked for."""
@@ -61,11 +59,10 @@ class Outcome:
         else:
             cells = list(map(task.judgement, predictions, truths))
         methods = defaultdict(list, {model.network.name: list(module.judged.values())})
-        size = _MOST_SHAPES if task.makes_shapes else len(rows)
-        for start in range(0, len(rows), size):
-            for name, guesses in baselines(model, data, rows[start : start + size]).items():
-                for k, guess in enumerate(guesses, start):
-                    methods[name].append(Judged(guess, truths[k], math.nan).brief(task))
+        others = baselines(model, data, rows)
+        for truth, *guesses in zip(truths, *others.values(), strict=True):  # one case in memory at a time
+            for name, guess in zip(others, guesses, strict=True):
+                methods[name].append(Judged(guess, truth, math.nan).brief(task))
         found = {name: scores(task, judged) for name, judged in methods.items()}
         names = [data.cohort.names[row] for row in rows]
         return cls(model, data, part, rows, names, predictions, truths, losses, cells, found)

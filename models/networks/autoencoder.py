@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from ...geometry import InputError, Shape
 from ...geometry.batch import Atoms
-from ...geometry.elastic.sobolev.metric import IN_RADII, shares, stencil
 from ...geometry.frames import Pose, frames
 from ...geometry.intake import Intake
 from ...geometry.remesh import remesh
@@ -147,6 +146,8 @@ class AutoencoderNetwork(TemplateNetwork):
 
     def _sobolev(self, points: Tensor, view: View) -> Tensor:
         """`SobolevLoss` to the template, over its dimension: the first order is then about the membrane."""
+        from ...geometry.elastic.sobolev.metric import IN_RADII, shares, stencil
+
         template, cells = self.reader.points, self.reader.cells
         moves = points @ self.nearest_frame(view).extra[:, 0] - template
         volume = stencil(template, cells)[0].sum()

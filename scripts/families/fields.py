@@ -60,7 +60,7 @@ def baselines(model: FieldModel, data: Any, rows: np.ndarray) -> dict[str, Itera
     reference, train, new = model.network.reference, data.few("train"), rows.tolist()
     load = data.puller(reference, train + new)
     methods = field_baselines(model.network, map(load, data.pieces(train)))
-    transfer_of = lru_cache(data.cohort.most // 8)(data.transfers(reference, new))  # the methods share them
+    transfer_of = lru_cache(1)(data.transfers(reference, new))  # the methods share them
 
     def guesses(method: Any) -> Iterator[Any]:
         for piece in data.pieces(new):

@@ -40,7 +40,7 @@ def notes(module: Any, data: Any) -> list[str]:
     ]
 
 
-def baselines(model: Model, data: Any, rows: np.ndarray) -> dict[str, list[Any]]:
+def baselines(model: Model, data: Any, rows: np.ndarray) -> dict[str, Any]:
     from ...datamodules.splits import tuning_folds
     from ...models.baselines import Examples, baselines
 

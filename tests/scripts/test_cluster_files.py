@@ -23,7 +23,7 @@ from shapezoo.geometry.pde import meshing
 from shapezoo.models import Dimon, Operator, load_pretrained, save_model
 from shapezoo.models.base_module import ZooModule
 from shapezoo.models.storage import read_checkpoint
-from shapezoo.scripts import callbacks, outcome, predict_shapes, report
+from shapezoo.scripts import callbacks, predict_shapes, report
 from shapezoo.scripts.families.fields import baselines
 from shapezoo.scripts.ranks import launched
 from shapezoo.scripts.signals import stoppable
@@ -67,7 +67,6 @@ def write_plates(root, count, offset=0.0, side=5):
 def test_streamed_cases_are_all_trained_on_and_all_judged(shapezoo, tmp_path, monkeypatch):
     words = write_plates(tmp_path / "cases", 60)
     monkeypatch.setattr(fields, "MOST_CASES", 16)
-    monkeypatch.setattr(outcome, "_MOST_SHAPES", 5)
     batches, stack = [], fields.Pulled.stack
     monkeypatch.setattr(fields.Pulled, "stack", lambda cases, p: batches.append(cases) or stack(cases, p))
     shapezoo(

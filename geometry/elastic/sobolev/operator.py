@@ -35,7 +35,7 @@ class Metric(NamedTuple):
         from ._loops import stencil
 
         stencils = (stencil(np.ascontiguousarray(x), self.mesh.cells, *self.mesh.edges)[:2] for x in shapes)
-        masses, conductances = (sum(parts) / len(shapes) for parts in zip(*stencils, strict=True))
+        masses, conductances = (np.mean(parts, 0) for parts in zip(*stencils, strict=True))
         (start, end), (a0, a1, a2), own = self.mesh.edges[0].T, self.weights, np.arange(len(masses))
         sums = np.bincount(np.r_[start, end], np.tile(conductances, 2))
         places = np.r_[own, start, end], np.r_[own, end, start]
