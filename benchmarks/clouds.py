@@ -26,6 +26,11 @@ def globe(lines, count):
     )
 
 
+def scanned_square(lines, count):
+    """The square of side π, in lines along x."""
+    return np.stack(np.meshgrid(*(np.linspace(0, np.pi, n) for n in (count, lines)), [0]), -1).reshape(-1, 3)
+
+
 def torus_at(theta, phi, radius=2.0, harmonics=1):
     """θ goes round the tube, of radius 1. There are 2·harmonics + 1 coordinates."""
     k = np.arange(1, harmonics + 1)

@@ -1,6 +1,6 @@
 """Spectra of point clouds against known ones, beside robust_laplacian.
 
-python benchmarks/spectra.py torus robust sphere rims uneven large convergence
+python benchmarks/spectra.py torus robust sphere rims uneven scans large convergence
 """
 
 import resource
@@ -114,6 +114,26 @@ def uneven():
         print(f"{name}: eigenvalues {spectral:.2g}, distances {misses.mean():.2g}")
 
 
+def scans():
+    """Scan lines with noise, in gaps between them: the error of 9 eigenvalues, over three samples."""
+    globe, square = clouds.globe(24, 480), clouds.scanned_square(24, 240)
+    on_globe, on_square = np.repeat([0, 2, 6], [1, 3, 5]), np.array([0, 1, 1, 2, 4, 4, 5, 5, 8])
+    for name, points, beams, truth in (
+        ("globe, radial", globe, globe[:, None], on_globe),
+        ("globe, every way", globe, np.eye(3), on_globe),
+        ("square, at 45°", square, np.sqrt([[0, 0.5, 0.5]]), on_square),
+        ("square, every way", square, np.eye(3), on_square),
+    ):
+        print(name, end="")
+        for noise in (0.05, 0.1, 0.15, 0.3):
+            draws = np.random.default_rng(0).normal(
+                0, noise * np.pi / 24, (3, len(points), 1, beams.shape[-2])
+            )
+            errors = [error(ours(points + (draw @ beams)[:, 0], 9), truth) for draw in draws]
+            print(f" | {noise}: {np.mean(errors):.2g}", end="", flush=True)
+        print()
+
+
 def large():
     """Run it first or by itself, since the peak memory is that of the whole process."""
     points = clouds.torus(200_000, 1)
@@ -184,5 +204,14 @@ def convergence():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["large", "torus", "robust", "sphere", "rims", "uneven", "convergence"]:
+    for part in sys.argv[1:] or [
+        "large",
+        "torus",
+        "robust",
+        "sphere",
+        "rims",
+        "uneven",
+        "scans",
+        "convergence",
+    ]:
         globals()[part]()

@@ -48,6 +48,7 @@ def _orthogonalise(matrix: np.ndarray, work: np.ndarray, d: int) -> None:
 
 @compiled
 def measure(
+    rows: np.ndarray,
     points: np.ndarray,
     frames: np.ndarray,
     starts: np.ndarray,
@@ -57,10 +58,10 @@ def measure(
     steps: np.ndarray,
     turns: np.ndarray,
 ) -> None:
-    """Fill in the last three, which start as zeros, for the arc from each neighbour to each point."""
+    """Fill in the last three, which start as zeros, for the arc from each neighbour to each of the rows."""
     d, size = frames.shape[1:]
     work, flat, gram = np.empty((3, size)), np.empty((3, d)), np.empty((2 * d, d))
-    for j in range(len(points)):
+    for j in rows:
         for e in range(starts[j], starts[j + 1]):
             c = others[e]
             for i in range(size):

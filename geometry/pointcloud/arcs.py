@@ -59,9 +59,10 @@ class Arcs:
         self.starts, self.others = graph.indptr.astype(np.int64), graph.indices.astype(np.int32)
         self.lengths, self.steps, self.turns = (np.zeros((graph.nnz, *[d] * k)) for k in range(3))
         points, frames = np.ascontiguousarray(cloud.points), np.ascontiguousarray(cloud.charts.frames)
-        _marching.measure(
-            points, frames, self.starts, self.others, cloud.noise, self.lengths, self.steps, self.turns
-        )
+        given = points, frames, self.starts, self.others, cloud.noise, self.lengths, self.steps, self.turns
+        shares = np.array_split(np.arange(len(points)), torch.get_num_threads())
+        with ThreadPoolExecutor(len(shares)) as pool:
+            list(pool.map(lambda rows: _marching.measure(rows, *given), shares))
         self.lead = np.where(cloud.charts.misfit > 0.02 * cloud.spacing, cloud.spacing / 2, np.inf)
         # Gauss's equation, averaged over the planes. Where the points do not resolve it, it is held in check.
         form = cloud.charts.curvature

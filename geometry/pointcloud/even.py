@@ -18,8 +18,9 @@ def even_cloud(points: np.ndarray, dimension: int | None, neighbours: int | None
     if scan := from_scan(sample, 1, dimension):
         sample, dimension = flattened(scan, dimension or _beyond_lines(scan))
     else:
-        sample, dimension = flattened(sample, dimension)
-        sample = without_clumps(sample, tight=False)
+        layer, dimension = flattened(sample, dimension)
+        scan = None if layer is sample else from_scan(layer, 1, dimension)  # Noise may have hidden the lines.
+        sample = scan or without_clumps(layer, tight=False)
     sample = without_spray(sample, dimension or sample.dimension)
     cloud = Cloud(sample.tree, dimension or sample.dimension, neighbours)
     sliced = cloud.dimension == 3 or (not dimension and _is_stack(cloud))

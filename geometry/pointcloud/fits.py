@@ -30,6 +30,8 @@ class Charts(NamedTuple):
 def in_blocks(work: Callable[[slice], tuple[np.ndarray, ...]], count: int, width: int) -> list[np.ndarray]:
     """Join the results of `work` on blocks of rows, of `width` numbers each, that fit the cache."""
     step = max(1, 200_000 // width)
+    if count <= step:  # Starting a thread takes as long as such a block.
+        return list(work(slice(0, count)))
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         parts = list(pool.map(work, [slice(k, k + step) for k in range(0, count, step)]))
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
@@ -150,3 +152,14 @@ def quadrics(
         return origins[rows] + shift[:, 0], frame, bend.reshape(len(flat), d, d, -1), misfit
 
     return Charts(*in_blocks(work, len(near), near.shape[1] * (size(d, 2) + points.shape[1])))
+
+
+def over_quadric(offsets: np.ndarray, weights: np.ndarray, d: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of B×K×D offsets of about unit length: B×K×d coordinates on a weighted quadric, and the rest."""
+    centred = offsets - (weights / weights.sum(1, keepdims=True))[:, None] @ offsets
+    across = principal_axes(centred * np.sqrt(weights)[..., None], d)[0].swapaxes(1, 2)
+    flat, heights = offsets @ across, centred - centred @ across @ across.swapaxes(1, 2)
+    basis = monomials(flat.swapaxes(1, 2), 2)
+    weighted = basis * weights[:, None]
+    gram = weighted @ basis.swapaxes(1, 2) + 1e-6 * np.eye(basis.shape[1])
+    return flat, heights - basis.swapaxes(1, 2) @ np.linalg.solve(gram, weighted @ heights)

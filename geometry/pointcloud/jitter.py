@@ -4,12 +4,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..progress import with_progress
-from .fits import gather, in_blocks, monomials, principal_axes, size, squares
+from .fits import gather, in_blocks, over_quadric, principal_axes, size, squares
 from .lines import share_on_lines
 from .neighbours import nearest, spread
 from .sample import Sample, apart
 
-_COUNTS = (96, 192, 384, 768)  # of the neighbours that may be needed to see through thick noise
+_COUNTS = (96, 192, 384, 768, 1536, 3072)  # of the neighbours that may be needed to see through thick noise
 
 
 def without_clumps(sample: Sample, tight: bool) -> Sample:
@@ -32,8 +32,7 @@ def without_clumps(sample: Sample, tight: bool) -> Sample:
     radii = share * lengths[:, -1].clip(np.median(lengths[:, -1]))  # A clump may hold all the neighbours.
     # The middle of a clump goes first, since it reaches all the others.
     kept = apart(lengths, near, radii, (1 - (lengths / radii[:, None]) ** 2).clip(0).sum(1))
-    groups = nearest(KDTree(sample.points[kept]), sample.points, 1)[1][:, 0]
-    return sample.mixed(groups, np.arange(len(groups)), np.diff(sample.mix.indptr).astype(float))
+    return sample.averaged(nearest(KDTree(sample.points[kept]), sample.points, 1)[1][:, 0])
 
 
 def _clump_size(sample: Sample, count: int, dimension: int, tight: bool) -> float:
@@ -84,7 +83,7 @@ def _hovering(
         found, usual = np.zeros(len(rows), bool), np.zeros(len(rows))
         for step in range(8):  # Each fit gives less weight to those that the last one missed.
             weights[:, 0] = 0
-            flat, heights = _heights(offsets, weights, d)
+            flat, heights = over_quadric(offsets, weights, d)
             misses = np.sqrt(squares(heights))
             usual[rows] = np.sort(misses)[:, misses.shape[1] // 2 - 1] + 1e-5
             weights = (1 + (misses / (1.5 * usual[rows, None])) ** 2) ** -2
@@ -115,9 +114,7 @@ def flattened(sample: Sample, dimension: int | None) -> tuple[Sample, int | None
     for d in [dimension] if dimension else range(1, sample.dimension + 1):
         if d < min(dim, 3) and (count := _layer_count(sample, d, bool(dimension))):
             kept = np.sort(spread(total, total * 128 // count))
-            blocks = np.array_split(kept, 1 + len(kept) * count // 200_000)
-            moved = [_layer(sample, rows, d, count)[0] for rows in with_progress(blocks, "Denoising")]
-            sample = sample.only(kept, np.vstack(moved))
+            sample = sample.only(kept, on_layer(sample, kept, d, count))
             lengths, near = nearest(sample.tree, sample.points, 17)
             return sample.only(apart(lengths, near, 0.3 * lengths[:, -1], np.zeros(len(near)))), d
     return sample, dimension
@@ -130,27 +127,32 @@ def _layer_count(sample: Sample, d: int, given: bool) -> int:
 
     def rough(lengths: np.ndarray, near: np.ndarray, count: int) -> tuple[float, np.ndarray]:
         offsets = gather(points, points[near[:, 0]], near[:, :count]) / lengths[:, count - 1, None, None]
-        flat, heights = _heights(offsets, np.ones(offsets.shape[:2]), d)
+        flat, heights = over_quadric(offsets, np.ones(offsets.shape[:2]), d)
         return np.median(np.sqrt(squares(heights).sum(1) / (count - size(d, 2)))), squares(flat[:, 1:])
+
+    def axes(count: int) -> np.ndarray:
+        some = points[wide[1][:, :count]]
+        return principal_axes(some - some.mean(1, keepdims=True), d)[0]
 
     if not counts:
         return 0
-    if d < sample.dimension:
-        wide = nearest(sample.tree, points[near[:9, 0]], counts[-1])
-        if min(rough(*wide, count)[0] for count in counts) > 0.32:
-            return 0
+    wide = nearest(sample.tree, points[near[:9, 0]], counts[-1])
+    if d < sample.dimension and min(rough(*wide, count)[0] for count in counts) > 0.32:
+        return 0
     # Loose clumps still show from above, where chance puts two points so close. They make noise worse.
     before, flat = rough(lengths, near, 32)
     clumped = (flat < (2 / 31) ** (2 / d) * flat.max(1, keepdims=True)).sum(1).mean() > 2.45
     least = 0.06 if clumped or d == 1 else 0.14
     # Close sheets are thick together, but each is thin by itself.
     if before < least or rough(lengths, near, 12)[0] < 0.6 * least:
-        return 0
+        # So are the ribbons that noise along the beam makes of scan lines, but they stand across the layer.
+        turns = [d - np.median(squares(axes(12) @ axes(k).swapaxes(1, 2)).sum(1)) for k in counts]
+        counts, before, given = [k for k, turn in zip(counts, turns, strict=True) if turn > 0.3], 1.0, False
     best = 0
     for count in counts:
         heights = _layer(sample, near[:50, 0], d, count)[1]
         thickness = np.median(np.sqrt(squares(heights).mean(1)))
-        if thickness > 0.95 * before and count > _COUNTS[0]:  # It is curvature, or a solid.
+        if thickness > 0.95 * before and count > counts[0]:  # It is curvature, or a solid.
             break
         # A plate or a ribbon is as full at its faces as in its middle, and noise is not.
         along = (heights @ principal_axes(heights, 1)[0].swapaxes(1, 2))[..., 0] ** 2
@@ -163,6 +165,12 @@ def _layer_count(sample: Sample, d: int, given: bool) -> int:
     return best
 
 
+def on_layer(sample: Sample, rows: np.ndarray, d: int, count: int) -> np.ndarray:
+    """These points, moved onto quadrics through so many neighbours."""
+    blocks = np.array_split(rows, 1 + len(rows) * count // 200_000)
+    return np.vstack([_layer(sample, some, d, count)[0] for some in with_progress(blocks, "Denoising")])
+
+
 def _layer(sample: Sample, rows: np.ndarray, d: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The points moved onto their quadrics, and the neighbours' heights over their reach."""
     origins = sample.points[rows]
@@ -173,17 +181,6 @@ def _layer(sample: Sample, rows: np.ndarray, d: int, count: int) -> tuple[np.nda
         )
         weights = np.exp(-1.5 * squares(offsets))
         weights[:, 0] = 0
-        heights = _heights(offsets, weights, d)[1]
+        heights = over_quadric(offsets, weights, d)[1]
         origins = origins - heights[:, 0] * lengths[:, -1:]
     return origins, heights[:, 1:]
-
-
-def _heights(offsets: np.ndarray, weights: np.ndarray, d: int) -> tuple[np.ndarray, np.ndarray]:
-    """Of B×K×D offsets of about unit length: B×K×d coordinates on a weighted quadric, and the rest."""
-    centred = offsets - (weights / weights.sum(1, keepdims=True))[:, None] @ offsets
-    across = principal_axes(centred * np.sqrt(weights)[..., None], d)[0].swapaxes(1, 2)
-    flat, heights = offsets @ across, centred - centred @ across @ across.swapaxes(1, 2)
-    basis = monomials(flat.swapaxes(1, 2), 2)
-    weighted = basis * weights[:, None]
-    gram = weighted @ basis.swapaxes(1, 2) + 1e-6 * np.eye(basis.shape[1])
-    return flat, heights - basis.swapaxes(1, 2) @ np.linalg.solve(gram, weighted @ heights)

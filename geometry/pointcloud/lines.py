@@ -7,12 +7,12 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from .fits import gather, in_blocks, principal_axes, squares
-from .neighbours import as_matrix, nearest, spread
+from .neighbours import as_matrix, nearest
 from .sample import Sample, apart
 
 ACROSS = 0.5  # the squared cosine to a line, under which a step leaves it
 # By the lines' dimension: counts of neighbours, and the share of their variance that may be off a line.
-_RANKS = {1: {6: 0.03, 16: 0.16, 28: 0.24, 48: 0.26}, 2: {20: 0.02, 48: 0.03}}
+_RANKS = {1: {6: 0.03, 9: 0.05, 16: 0.04, 48: 0.04}, 2: {20: 0.02, 48: 0.03}}
 _COUNT = 49
 
 
@@ -31,13 +31,13 @@ class Lines(NamedTuple):
 def share_on_lines(sample: Sample, d: int) -> float:
     """Of the points, roughly."""
     lengths, near = (x[:150, :_COUNT] for x in sample.probe)
-    return float((_at_any_scale(sample.points, d, lengths, near).gaps > 0).mean())
+    return float((_find(sample.points, d, lengths, near).gaps > 0).mean())
 
 
 def trace(sample: Sample, d: int) -> tuple[Lines, np.ndarray]:
     """At all the points, with the number of the line that each is on."""
     lengths, near = nearest(sample.tree, sample.points, _COUNT)
-    lines = _at_any_scale(sample.points, d, lengths, near)
+    lines = _find(sample.points, d, lengths, near)
     # A few points fall in line by chance, and on a noisy line a few fall out of it.
     lines.gaps[:] = np.sort(lines.gaps[near[:, :13]])[:, 9]
     along = (lengths < 0.6 * lines.gaps[:, None]) & (lines.gaps[near] > 0)
@@ -74,31 +74,6 @@ def _lopsided(points: np.ndarray, lengths: np.ndarray, near: np.ndarray, radii: 
     return np.sqrt(squares(pulls)) / ((lengths * close).sum(1) + 1e-300) * close[:, 1]
 
 
-def _at_any_scale(points: np.ndarray, d: int, lengths: np.ndarray, near: np.ndarray) -> Lines:
-    """A line whose noise is wider than its spacing shows only among fewer points."""
-    lines, count = _find(points, d, lengths, near), len(points)
-    rows = np.flatnonzero(lines.gaps == 0)
-    rows = rows[_solid(points, near[rows])] if d == 1 and len(rows) else rows[:0]
-    while len(rows) and (count := count // 4) > 500 and count > len(points) // 100:
-        fewer = points[spread(len(points), count)]
-        tree = KDTree(fewer)
-        own, back = np.unique(tree.query(points[near[rows, 0]])[1], return_inverse=True)
-        for whole, part in zip(lines, _find(fewer, d, *nearest(tree, fewer[own], _COUNT)), strict=True):
-            whole[rows] = part[back]
-        rows = rows[lines.gaps[rows] == 0]
-    return lines
-
-
-def _solid(points: np.ndarray, near: np.ndarray) -> np.ndarray:
-    """Whether the neighbours could be noise round a line: they are long, or they fill a volume."""
-
-    def work(rows: slice) -> tuple[np.ndarray, ...]:
-        offsets = gather(points, points[near[rows]].mean(1), near[rows])
-        return ((principal_axes(offsets, 1)[1] < 0.3) | (principal_axes(offsets, 2)[1] > 0.08),)
-
-    return in_blocks(work, len(near), near.shape[1] * points.shape[1])[0]
-
-
 def _find(points: np.ndarray, d: int, lengths: np.ndarray, near: np.ndarray) -> Lines:
     def work(rows: slice) -> tuple[np.ndarray, ...]:
         offsets, spans = gather(points, points[near[rows, 0]], near[rows]), lengths[rows]
@@ -116,8 +91,6 @@ def _find(points: np.ndarray, d: int, lengths: np.ndarray, near: np.ndarray) -> 
             better = (off < most) & (off < least)
             better &= steps.max(1) < 0.5 * steps.sum(1)  # Any two clumps are in line.
             better &= (aside.std(1) > 0.5 * aside.mean(1)) | (off < 1e-3)  # A thin tube is hollow.
-            if len(wide := np.flatnonzero(better & (off > 0.04))):  # Noise is round, and a strip is flat.
-                better[wide] = principal_axes(centred[wide], d + 1)[1] > 0.15 * off[wide]
             least[better], frames[better], inner[better] = off[better], axes[better], spans[better, rank]
         beside = squares(offsets @ frames.swapaxes(1, 2)) < ACROSS * spans**2
         gaps = np.where(beside & (spans > inner[:, None]), spans, spans[:, -1:]).min(1)

@@ -26,7 +26,8 @@ def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def nearest(tree: KDTree, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    lengths, near = tree.query(points, range(1, min(count, tree.n) + 1), workers=torch.get_num_threads())
+    workers = torch.get_num_threads() if len(points) * count > 10_000 else 1
+    lengths, near = tree.query(points, range(1, min(count, tree.n) + 1), workers=workers)
     return lengths, near.astype(np.int32)
 
 

@@ -35,6 +35,10 @@ class Sample:
         """These rows, perhaps moved to other `points`."""
         return Sample(self.points[rows] if points is None else points, self.mix[rows])
 
+    def averaged(self, groups: np.ndarray) -> "Sample":
+        """A new point for each number in `groups`: the mean of the cloud's points that stand behind it."""
+        return self.mixed(groups, np.arange(len(groups)), np.diff(self.mix.indptr).astype(float))
+
     def mixed(self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> "Sample":
         """A new point for each number in `rows`: the weighted mean of its `columns`."""
         rows = np.unique(rows, return_inverse=True)[1]

@@ -9,6 +9,7 @@ from ..errors import InputError
 from .fits import gather, squares
 from .lines import ACROSS, share_on_lines, thin, trace
 from .neighbours import nearest
+from .ridges import centred
 from .sample import Sample
 
 _NAMES = {1: ("lines", "curves", "a surface"), 2: ("sheets", "surfaces", "a solid")}
@@ -38,6 +39,7 @@ def from_scan(sample: Sample, d: int, dimension: int | None) -> Sample | None:
     """None unless the points lie on lines of dimension d that scan something of more."""
     if (dimension or sample.points.shape[1]) <= d or len(sample.points) < 50:
         return None
+    sample, thick = centred(sample) if d == 1 else (sample, False)
     if (share := share_on_lines(sample, d)) < 0.02:
         return None
     lines, labels = trace(sample, d)
@@ -49,7 +51,7 @@ def from_scan(sample: Sample, d: int, dimension: int | None) -> Sample | None:
     layout = _layout(sample.points[rows], lined, lines.frames[rows], labels[rows])
     if share < 0.5:  # The other points show what the lines are part of.
         return sample.only(rows) if layout.beside > 0.3 else None
-    if not (dimension or _is_scan(layout, d, sample.dimension > d)):
+    if not (dimension or _is_scan(layout, d, sample.dimension > d, thick)):
         return None
     coarse = layout.bend > 0.5 or len(rows) < 200 or layout.beside < 0.3
     if coarse and (lofted := _lofted(sample, *thin(sample.points, lines, d / 6), labels)):
@@ -64,8 +66,8 @@ def from_scan(sample: Sample, d: int, dimension: int | None) -> Sample | None:
     return None
 
 
-def _is_scan(layout: _Layout, d: int, dense: bool) -> bool:
-    """`dense` says that the lines are only a few spacings apart."""
+def _is_scan(layout: _Layout, d: int, dense: bool, thick: bool) -> bool:
+    """`dense` says that the lines are only a few spacings apart, and `thick` only a few times their noise."""
     if dense and layout.between > 0.42:
         return True
     if layout.foreign < 0.5:  # a coil
@@ -73,7 +75,7 @@ def _is_scan(layout: _Layout, d: int, dense: bool) -> bool:
             return False
     elif layout.length < 4 or layout.between < (0.15 if layout.lines >= 6 and d == 1 else 0.42):
         return False
-    elif layout.between > 0.63 and layout.bend < 0.7 and layout.length >= 7 and d == 1:
+    elif thick or (layout.between > 0.63 and layout.bend < 0.7 and layout.length >= 7 and d == 1):
         return True
     lines, apart, whole = _NAMES[d]
     raise InputError(
@@ -117,11 +119,17 @@ def _lofted(sample: Sample, rows: np.ndarray, gaps: np.ndarray, labels: np.ndarr
         ends = mine[KDTree(points[mine]).query(points[others])[1]]
         halves = (points[ends] - points[others]) / 2
         clear = sample.tree.query(points[others] + halves)[0] ** 2 > 0.9 * squares(halves)
-        pairs.append(np.stack([others, ends])[:, clear])
-    starts, ends = np.hstack(pairs)
+        pairs.append(np.stack([others, ends, clear]))
+    starts, ends, clear = np.hstack(pairs)
+    # The inside of a globe is clear too, but there the start's next line is closer to the far end.
+    lengths = np.sqrt(squares(points[ends] - points[starts]))
+    order = np.lexsort((lengths, starts))
+    closest = ends[order[np.searchsorted(starts[order], starts)]]
+    direct = (clear > 0) & ((closest == ends) | (squares(points[closest] - points[ends]) > lengths**2))
+    starts, ends = starts[direct], ends[direct]
     spacing = np.median(nearest(KDTree(points[rows]), points[rows], 3)[0][:, 1:])
     # Each line fills its half of a gap.
-    halves = (np.sqrt(squares(points[ends] - points[starts])) / (2 * spacing)).astype(int)
+    halves = (lengths[direct] / (2 * spacing)).astype(int)
     if len(np.unique(starts)) < 0.8 * len(rows) or halves.sum() > 200_000:
         return None
     rung = np.repeat(np.arange(len(halves)), halves)

@@ -97,6 +97,43 @@ def test_scan_lines_give_the_square(lines, dimension):
     assert cloud.weights.sum() == pytest.approx(1, rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("count", "beam", "noise"),
+    [(80, [0, 0, 1], 0.2), (250, [0, 0.7, 0.7], 0.2), (120, np.eye(3), 0.14), (180, [0, 0, 1], 0.5)],
+    ids=["head on", "oblique", "every way", "ribbons"],
+)
+def test_noisy_scan_lines_give_the_square(count, beam, noise):
+    """The noise is along the beam, in gaps between the lines."""
+    points, beam = (
+        grid(np.linspace(0, 1, 16), np.linspace(0, 1, count), [0])[:, [1, 0, 2]],
+        np.atleast_2d(beam),
+    )
+    points += np.random.default_rng(0).normal(0, noise / 15, (len(points), len(beam))) @ beam
+    cloud = SampledManifold(points)
+    assert cloud.spectrum(6).values.numpy() == pytest.approx(SQUARE, rel=0.04, abs=1e-6)
+    truth = np.linalg.norm((points - points[len(points) // 3])[:, :2], axis=1)
+    assert cloud.distances(len(points) // 3).numpy() == pytest.approx(truth, abs=0.03)
+
+
+@pytest.mark.parametrize(("lines", "count", "noise"), [(16, 200, 0.04), (9, 400, 0.02)])
+def test_range_noise_where_scan_lines_crowd_at_a_pole(lines, count, noise):
+    points = globe(lines, count)
+    check_sphere(points * np.random.default_rng(0).normal(1, noise, (len(points), 1)), 0.04, 0.012, 0.06)
+
+
+def test_noisy_rings_give_the_cylinder():
+    points = jittered(rings(1, np.linspace(0, 3, 12), 230), 0.035)
+    truth = np.sort((grid(np.arange(5) * np.pi / 3, range(-4, 5)) ** 2).sum(1))[:9]
+    assert SampledManifold(points).spectrum(9).values.numpy() == pytest.approx(truth, rel=0.025, abs=1e-6)
+
+
+def test_thin_tubes_side_by_side_are_no_noisy_lines():
+    turn, along = np.random.default_rng(0).random((2, 6000))
+    tubes = np.c_[np.cos(2 * np.pi * turn) + 5 * (np.arange(6000) % 6), np.sin(2 * np.pi * turn), 40 * along]
+    cloud = SampledManifold(tubes)
+    assert (cloud.dimension, int(cloud.pieces.max()), len(cloud.cloud.points)) == (2, 5, 6000)
+
+
 def test_lidar_rings_spread_with_the_range():
     points = rings(1.8 / np.tan(np.radians(np.linspace(25, 6, 12))), np.zeros(12), 400)
     near = points[:, 0] > points[0, 0]  # in plain sight of the first point
