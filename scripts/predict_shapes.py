@@ -7,10 +7,9 @@ from typing import Any
 from ..geometry import InputError, Shape, write_shape
 from ..geometry.cases import attempt
 from ..geometry.files import check_format
-from ..geometry.folders import is_label_table
 from ..models.model import BATCH, Model, Result
 from .paths import input_paths, output_paths
-from .predictions import Row, outdate, write_predictions
+from .predictions import Row, outdate, refuse_overwriting, table_at, write_predictions
 
 
 def predict(
@@ -22,7 +21,7 @@ def predict(
     suffix: str = "ply",
 ) -> None:
     """Stream the files through the model. A bad file is named at the end, and costs the others nothing."""
-    table = out if out is None or out.suffix.lower() == ".csv" else out / "predictions.csv"
+    table = table_at(out)
     paths = input_paths(sources, table)
     if model.task.makes_shapes and table is None:
         raise InputError("this model makes shapes: give --out, a folder for them")
@@ -32,12 +31,7 @@ def predict(
         )
     folder = table.parent if table and model.task.makes_shapes else colour
     written = {} if folder is None else output_paths(paths, folder, suffix)
-    inputs = {path.resolve() for path in paths}
-    inputs |= {table.resolve()} if table and table.exists() and is_label_table(table) else set()
-    if clashes := [str(path) for path in (table, *written.values()) if path and path.resolve() in inputs]:
-        raise InputError(
-            f"the results would overwrite input files, so give another folder or name: {', '.join(clashes)}"
-        )
+    refuse_overwriting(paths, table, folder, written.values())
     if model.task.makes_shapes:
         check_format(suffix, model.network.template())  # type: ignore[operator]
 
@@ -59,7 +53,7 @@ def predict(
             for path, sample in zip(block, samples, strict=True)
         ]
 
-    write_predictions(table, job, paths, BATCH, "shapes are unlike the training data")
+    write_predictions(table, job, paths, BATCH, "shapes are unlike the training data", folder, written)
 
 
 def _coloured(model: Model, path: Path) -> Shape:

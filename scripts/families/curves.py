@@ -11,10 +11,10 @@ from torch import Tensor
 from ...geometry import BadFiles, InputError
 from ...geometry.cases import attempt, shared
 from ...geometry.files import write_table
-from ...geometry.folders import is_label_table
 from ...geometry.ranks import rank
 from ...models.curves import CurveModel, apart
 from ..paths import input_paths
+from ..predictions import refuse_overwriting, table_at
 
 UNIT = "curve"
 _LISTED = 5  # neighbours in a row of predictions
@@ -98,15 +98,11 @@ def adopt(data: Any, model: CurveModel) -> None:
 
 def predict(model: CurveModel, options: Namespace) -> None:
     """Each file's nearest neighbours among the others. A bad file is named at the end, and is left out."""
-    out = options.out
-    out = out if out is None or out.suffix.lower() == ".csv" else out / "predictions.csv"
+    out = table_at(options.out)
     if options.embeddings or options.colour or options.format:
         raise InputError("this model compares curves: it has no embeddings, colours or formats")
     paths = input_paths(options.files, out)
-    if out and (
-        out.resolve() in {path.resolve() for path in paths} or (out.exists() and is_label_table(out))
-    ):
-        raise InputError(f"the results would overwrite the input {out}, so give another --out")
+    refuse_overwriting(paths, out)
     read = dict(zip(paths, shared(lambda path: attempt(model.polygon, path), paths, "Reading"), strict=True))
     if rank():
         return

@@ -14,7 +14,7 @@ from ...geometry.cases import attempt
 from ...geometry.files.meshes import KEEP_FIELDS, write_mesh
 from ...models.fields import FieldModel
 from ..paths import output_paths, typed_paths
-from ..predictions import Row, outdate, write_predictions
+from ..predictions import Row, outdate, refuse_overwriting, table_at, write_predictions
 
 UNIT = "case"
 
@@ -89,7 +89,7 @@ def adopt(data: Any, model: FieldModel) -> None:
 def predict(model: FieldModel, options: Namespace) -> None:
     """Write each mesh with its fields, and a table. A bad file is named, and costs the others nothing."""
     out, columns = options.out, model.network.intake.parameters
-    if out is None or out.suffix.lower() == ".csv":
+    if (listed := table_at(out)) == out:
         raise InputError("this model writes meshes: give --out, a folder for them")
     if options.embeddings or options.colour or options.format not in (None, "vtu", "vtk"):
         raise InputError(
@@ -107,13 +107,7 @@ def predict(model: FieldModel, options: Namespace) -> None:
     for path, target in written.items():
         if path.suffix.lower() in KEEP_FIELDS and not options.format:
             written[path] = target.with_name(path.name)
-    inputs = {path.resolve() for path in [*homes, *filter(None, [options.parameters])]}
-    if clashes := [
-        str(path) for path in (*written.values(), out / "predictions.csv") if path.resolve() in inputs
-    ]:
-        raise InputError(
-            f"the results would overwrite input files, so give another folder: {', '.join(clashes[:5])}"
-        )
+    refuse_overwriting([*homes, *filter(None, [options.parameters])], listed, out, written.values())
 
     @cache
     def rows_of(home: Path) -> tuple[Path, dict[Path, np.ndarray]]:
@@ -131,14 +125,16 @@ def predict(model: FieldModel, options: Namespace) -> None:
                 raise InputError(f"{table} does not have one row for it, with {', '.join(columns)}")
             parameters = dict(zip(columns, values[path.resolve()].tolist(), strict=True))
         solution = model.solve(path, parameters)
-        outdate(out / "predictions.csv", written[path])
+        outdate(listed, written[path])
         write_mesh(written[path], path, solution.point_fields, solution.cell_fields, solution.warning)
         return {"file": path, "prediction": written[path], "warning": solution.warning}
 
     write_predictions(
-        out / "predictions.csv",
+        listed,
         lambda paths: [attempt(solve, path) for path in paths],
         list(homes),
         1,
         "cases are outside the training range",
+        out,
+        written,
     )

@@ -15,6 +15,7 @@ from ...geometry.cases import shared
 from ...geometry.files import write_table
 from ...geometry.ranks import rank
 from ...models.maps import MapModel
+from ..predictions import refuse_overwriting, table_at
 
 UNIT = "row"
 _ROWS = 4096  # that a rank takes at a time
@@ -82,14 +83,12 @@ def adopt(data: Any, model: MapModel) -> None:
 
 def predict(model: MapModel, options: Namespace) -> None:
     """Each row of the tables keeps its inputs as typed, and gains the values."""
-    out = options.out
-    out = out if out is None or out.suffix.lower() == ".csv" else out / "predictions.csv"
+    out = table_at(options.out)
     if options.embeddings or options.colour or options.format:
         raise InputError(
             "this model takes tables and gives a table: it has no embeddings, colours or formats"
         )
-    if out and out.resolve() in [path.resolve() for path in options.files]:
-        raise InputError(f"the results would overwrite the input {out}, so give another --out")
+    refuse_overwriting(options.files, out)
     inputs, values = model.network.intake.inputs, model.task.quantity
     names = [name.removeprefix("log:") for name in inputs.columns]
     tables = [read_table(path, expect=names) for path in options.files]

@@ -180,6 +180,7 @@ def test_a_full_disk_and_ctrl_c_leave_a_fit_to_resume(
 def test_ctrl_c_leaves_no_table_beside_half_the_shapes(shapezoo, run, leaves, tmp_path, monkeypatch):
     words = "predict", run, *sorted(leaves.glob("s0*")), "--colour", tmp_path, "--out", tmp_path / "table.csv"
     shapezoo(*words)
+    write_shape = predict_shapes.write_shape
 
     def interrupted(path, shape):
         if path.stem == "s05":
@@ -187,7 +188,9 @@ def test_ctrl_c_leaves_no_table_beside_half_the_shapes(shapezoo, run, leaves, tm
 
     monkeypatch.setattr(predict_shapes, "write_shape", interrupted)
     shapezoo(*words, code=130)
-    assert {path.suffix for path in tmp_path.iterdir()} == {".ply"}
+    assert {path.suffix for path in tmp_path.iterdir() if path.name != ".predicted"} == {".ply"}
+    monkeypatch.setattr(predict_shapes, "write_shape", write_shape)
+    shapezoo(*words)  # The shapes are still known as predictions, and so may be replaced.
 
 
 def test_a_prediction_that_replaces_nothing_leaves_the_earlier_table(shapezoo, run, leaves, tmp_path):

@@ -77,6 +77,18 @@ def test_odd_cases_are_flagged_or_refused_by_name(trained, shapezoo, tmp_path):
     assert "would overwrite" in shapezoo(*words, tmp_path / "new", code=1)
 
 
+def test_simulations_are_never_replaced_and_stale_predictions_go(trained, shapezoo, tmp_path):
+    new, solved = write_channels(tmp_path / "new", 2, seed=1), write_channels(tmp_path / "solved", 2)
+    before = (solved / "0.vtu").read_bytes()
+    assert "would overwrite" in shapezoo("predict", trained, new, "--out", solved, code=1)
+    assert (solved / "0.vtu").read_bytes() == before
+    assert "a folder" in shapezoo("predict", trained, new, "--out", tmp_path / "one.vtu", code=1)
+    shapezoo("predict", trained, new, "--out", tmp_path / "out")
+    (new / "1.vtu").write_text("cut short")
+    shapezoo("predict", trained, new, "--out", tmp_path / "out", code=1)
+    assert [path.name for path in (tmp_path / "out").glob("*.vtu")] == ["0.vtu"]
+
+
 def test_a_fit_names_a_missing_field(channels, shapezoo, tmp_path):
     root = shutil.copytree(channels, tmp_path / "cases")
     grid = pyvista.read(root / "3.vtu")

@@ -45,6 +45,16 @@ def test_bad_files_are_named_and_the_rest_is_kept(shapezoo, run, tmp_path):
     assert len(read_table(tmp_path / "p.csv")) == 2
 
 
+def test_only_earlier_predictions_are_replaced(shapezoo, run, leaves, tmp_path):
+    words, sheet = ("predict", run, leaves / "s00.csv", "--out"), tmp_path / "field trip.csv"
+    sheet.write_text("file;x;y\na;1;2\n")
+    assert "overwrite" in shapezoo(*words, sheet, code=1)
+    assert sheet.read_text() == "file;x;y\na;1;2\n"
+    assert "a .csv file or a folder" in shapezoo(*words, tmp_path / "p.xlsx", code=1)
+    for _ in range(2):
+        shapezoo(*words, tmp_path / "p.csv")
+
+
 def test_coloured_shapes_never_replace_the_inputs_or_each_other(shapezoo, run, tmp_path):
     for name in ("a/leaf.ply", "a/leaf.obj", "b/leaf.ply"):
         write_shape(tmp_path / "in" / name, example("curve", 1))
