@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ..geometry import InputError, Shape, write_shape
 from ..geometry.files import write_table
@@ -50,7 +51,8 @@ class ResultFolder:
 
     def _earlier(self) -> list[str]:
         """The files of an earlier run that are to go, having checked that no others are in the way."""
-        listed, root = self._listed(), self.root.resolve()
+        earlier, root = self.manifest(), self.root.resolve()
+        listed = {MANIFEST, *earlier["files"]} if earlier else set()
         if clashes := [
             name
             for name in self._names
@@ -66,13 +68,14 @@ class ResultFolder:
             if name in self._names or (path.is_relative_to(root) and path not in self._read)
         ]
 
-    def _listed(self) -> set[str]:
+    def manifest(self) -> dict[str, Any]:
+        """The `options` and `files` of the earlier run, if there was one."""
         if not (self.root / MANIFEST).exists():
-            return set()
+            return {}
         with suppress(ValueError, KeyError, TypeError):
             manifest = json.loads((self.root / MANIFEST).read_bytes())
             if manifest["command"] == self._command:
-                return {MANIFEST, *map(str, manifest["files"])}
+                return {"options": manifest.get("options", {}), "files": list(map(str, manifest["files"]))}
         raise InputError(
             f"{self.root} holds results that are not those of `{self._command}`: give another --out"
         )

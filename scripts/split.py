@@ -35,7 +35,10 @@ def _split(command: str, options: argparse.Namespace) -> None:
             cells = [f"{value:.15g}".replace("nan", "") for value in column.numbers()]
         columns["original file" if fold(column.name) == "file" else column.name] = cells
     labelled = len(columns) > 1
-    with ResultFolder(command, options, files + ["labels.csv"] * labelled, [options.sheet]) as folder:
+    folder = ResultFolder(command, options, files + ["labels.csv"] * labelled, [options.sheet])
+    if earlier := folder.manifest():
+        _refuse_losses(options, Path(earlier["options"].get("sheet", "another sheet")).name, list(columns))
+    with folder:
         for name, points in with_progress(list(zip(files, stack.points, strict=True)), "Writing"):
             folder.shape(name, Shape(points))
         if labelled:
@@ -46,6 +49,23 @@ def _split(command: str, options: argparse.Namespace) -> None:
     print(f"{len(files):,} shapes of {span} points, {stack.layout}, are in {options.out}.")
     if labelled:
         print(f"labels.csv has {', '.join(columns)}. `shapezoo fit --data.target COLUMN` learns one.")
+
+
+def _refuse_losses(options: argparse.Namespace, sheet: str, columns: list[str]) -> None:
+    """Unlike other results, this folder is the user's data, which they add to."""
+    from ..geometry import InputError, read_table
+
+    if sheet != options.sheet.name:
+        raise InputError(
+            f"{options.out} holds the shapes of {sheet}, which would be lost: give another --out. "
+            "To use the shapes of several sheets together, put their rows in one"
+        )
+    labels = options.out / "labels.csv"
+    if labels.is_file() and (added := set(read_table(labels, expect=["file"]).columns) - set(columns)):
+        raise InputError(
+            f"{labels} has the columns {sorted(added)}, which the sheet lacks and which would be lost: "
+            "give another --out, or delete that file"
+        )
 
 
 def _file_names(names: list[str]) -> list[str]:

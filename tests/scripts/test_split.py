@@ -76,6 +76,17 @@ def test_the_folder_is_one_to_train_on(shapezoo, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "leaves"]
 
 
+def test_a_rerun_loses_neither_another_sheets_shapes_nor_added_labels(shapezoo, tmp_path):
+    out, sheet = tmp_path / "leaves", save(tmp_path / "oak.csv", USUAL)
+    for _ in range(2):
+        shapezoo("split", sheet, "--out", out)
+    assert "shapes of oak.csv" in shapezoo("split", save(tmp_path / "elm.csv", WIDE), "--out", out, code=1)
+    typed = (out / "labels.csv").read_text().replace("\n", ",plant\n")
+    (out / "labels.csv").write_text(typed)
+    assert "['plant']" in shapezoo("split", sheet, "--out", out, code=1)
+    assert (out / "labels.csv").read_text() == typed and (out / "L0.csv").exists()
+
+
 def test_short_rows_are_outlines_of_fewer_points(shapezoo, tmp_path):
     sheet = save(tmp_path / "a.csv", [*WIDE[:-1], WIDE[-1][:-8]])
     assert "of 20 to 24 points" in shapezoo("split", sheet, "--out", tmp_path / "leaves")
