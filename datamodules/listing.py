@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -84,10 +84,13 @@ def _from_subfolders(root: Path, files: list[Path], columns: list[str], task: Ta
             folders = {path: folders[path][:level] + folders[path][level + 1 :] for path in splits}
             break
     classes = {path: parts[0] for path, parts in folders.items() if parts}
-    if task == "deform" or (task is None and not classes):
+    if task == "deform" or (task is None and not classes and columns == ["label"]):
         paths, targets = list(folders), Targets.none(len(folders))
     elif task in ("regress", "manifold") or not classes or columns != ["label"]:
-        raise InputError(f"{root}: there is no labels.csv, with the columns file and {', '.join(columns)}")
+        raise InputError(
+            f"{root}: there is no labels.csv, with the columns file and {', '.join(columns)}. "
+            "The table of labels must have that name"
+        )
     else:
         paths, targets = list(classes), Targets.classes(list(classes.values()))
     notes = _left_out(len(files) - len(paths), "outside the folders of the classes or of the split")
@@ -105,7 +108,7 @@ def from_table(
 ) -> Listing:
     table = read_table(path, expect=["file", *columns, group or "group", "split"])
     key = file_column(table, map(str, files), columns)
-    names = table.text(key)
+    names = spelled_out(table.text(key), [os.path.relpath(file, root) for file in files])
     if columns == ["label"] and task != "deform" and "label" not in table:
         raise InputError(
             f"{path}: no column is named 'label'; the columns are {table.columns}. "
@@ -151,19 +154,24 @@ def file_column(table: Table, files: Iterable[str], taken: Iterable[str] = ()) -
     """`file`, or else the one column not `taken` whose cells name these files."""
     if "file" in table:
         return "file"
+    files, skipped = list(files), {"", *map(fold, taken)}
+    columns = {
+        name: tuple(map(_stem, table.text(name)))
+        for name in table.columns
+        if fold(name) not in skipped and table.columns.count(name) == 1
+    }
 
-    def stem(name: str) -> str:
-        return without_format(folded(name).replace("\\", "/").rpartition("/")[2])
-
-    stems, skipped = set(map(stem, files)), {"", *map(fold, taken)}
-    found: dict[tuple[str, ...], str] = {}
-    for name in table.columns:
-        if fold(name) not in skipped and table.columns.count(name) == 1:
-            cells = tuple(map(stem, table.text(name)))
+    def among(known: Set[str], count: int) -> dict[tuple[str, ...], str]:
+        found: dict[tuple[str, ...], str] = {}
+        for name, cells in columns.items():
             # Numbers can agree by chance, so their header must call them names.
             named = _IDENTIFIES.search(name) or not all(map(is_number, filter(None, cells)))
-            if named and 2 * len(stems.intersection(cells)) > min(len(stems), len(cells)):
+            if named and 2 * len(known & set(cells)) > min(count, len(cells)):
                 found.setdefault(cells, name)
+        return found
+
+    stems = set(map(_stem, files))
+    found = among(stems, len(stems)) or among(stems | _short_names(files).keys(), len(files))
     if len(found) != 1:
         choice = " or ".join(map(repr, found.values())) or "the one that names the files"
         raise InputError(
@@ -171,6 +179,36 @@ def file_column(table: Table, files: Iterable[str], taken: Iterable[str] = ()) -
             f"Rename {choice} to `file`"
         )
     return found.popitem()[1]
+
+
+def spelled_out(cells: list[str], files: list[str]) -> list[str]:
+    """With the file in place of each short name, unless another cell names that file in full."""
+    stems, typed = set(map(_stem, files)), set(map(_stem, cells))
+    if typed <= stems:
+        return cells
+    free = {
+        short: file
+        for short, file in _short_names(files).items()
+        if short not in stems and _stem(file) not in typed
+    }
+    return [free.get(folded(cell), cell) for cell in cells]
+
+
+def _short_names(files: list[str]) -> dict[str, str]:
+    """Files by what else a table may call them: a folder that holds no other, as in run_7/result.vtu, or the
+    name without an ending that all share, as in sub-07_seg.nii. A spreadsheet also turns 007 into 7."""
+    tail = os.path.commonprefix([_stem(file)[::-1] for file in files])[::-1]  # noqa: RUF071
+    endings = ["", *(tail[at.start() :] for at in re.finditer("[-_ ]", tail))]
+    meanings = defaultdict(set)
+    for file in files:
+        for name in (*re.split(r"[/\\]", folded(file))[:-1], *map(_stem(file).removesuffix, endings)):
+            for short in (name, re.sub(r"^0+(?=\d+$)", "", name)):
+                meanings[short].add(file)
+    return {short: found.pop() for short, found in meanings.items() if short and len(found) == 1}
+
+
+def _stem(name: str) -> str:
+    return without_format(folded(name).replace("\\", "/").rpartition("/")[2])
 
 
 def key_note(key: str) -> list[str]:

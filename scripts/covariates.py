@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..datamodules.labels import guess_task
-from ..datamodules.listing import file_column, folded, key_note
+from ..datamodules.listing import file_column, folded, key_note, spelled_out
 from ..geometry import InputError, read_table
 from ..geometry.files import Table
 from ..geometry.files.formats import without_format
@@ -130,7 +130,7 @@ def _lines(table: Table, key: str, names: list[str], failed: list[str]) -> tuple
     by_stem, lines, strays = defaultdict(list), dict[int, int](), []
     for k, name in enumerate([*names, *failed]):
         by_stem[without_format(_parts(name)[1])].append((k, name, *_parts(name)))
-    for row, typed in enumerate(table.text(key)):
+    for row, typed in enumerate(spelled_out(table.text(key), [*names, *failed])):
         folders, file = _parts(typed)
         # Either name may start higher up, but the folders that both give must be the same.
         ranks = {

@@ -81,3 +81,37 @@ def test_covariates_find_their_shapes(tmp_path):
         argparse.Namespace(table=table, key="file", **unset), ["a.NII.gz", "=b.ply", "c.ply"], []
     )
     assert (study.tested.groups, study.tested.columns.tolist()) == (["Bern", "Z\u00fcrich"], [[0], [1], [1]])
+
+
+@pytest.mark.parametrize(
+    ("file", "cell"),
+    [
+        ("sub-0{0}/anat/sub-0{0}_dseg.nii.gz", "sub-0{}"),
+        ("P{}/mri/aseg.nii.gz", "p{}"),
+        ("case_{}_left_mask.nrrd", "case_{}"),
+        ("00{} seg.ply", "{}"),
+    ],
+)
+def test_a_row_may_name_a_subject_and_not_its_file(tmp_path, file, cell):
+    names = [file.format(k) for k in (1, 2, 3)]
+    files, table = touch(tmp_path, *names), tmp_path / "labels.csv"
+    table.write_text("participant_id,age\n" + "".join(f"{cell.format(k)},{k}0.5\n" for k in (3, 1, 2)))
+    listing = list_folder(tmp_path, ["age"], None)
+    ages = dict(zip(listing.paths, listing.targets.values[:, 0], strict=True))
+    assert list(map(ages.get, files)) == [10.5, 20.5, 30.5]
+    unset = {"subject": None, "adjust": [], "numeric": [], "categorical": []}
+    study = read_study(argparse.Namespace(table=table, key="file", test="age", **unset), names, [])
+    assert study.tested.columns[:, 0].tolist() == [10.5, 20.5, 30.5]
+
+
+def test_a_short_name_never_takes_a_file_from_its_own_row(tmp_path):
+    touch(tmp_path, "fin_1_v2.vtu", "fin_2_v2.vtu")
+    (tmp_path / "parameters.csv").write_text("file,load\nfin_1,1\nfin_1_v2,2\nfin_2_v2,3\n")
+    listing = list_cases(tmp_path, None, None, ["u"])
+    assert listing.targets.values.tolist() == [[2], [3]] and len(listing.faults) == 1
+
+
+def test_a_target_needs_a_table_of_the_usual_name(tmp_path):
+    touch(tmp_path, "1.ply", "2.ply", "Arten.csv")
+    with pytest.raises(InputError, match=r"no labels\.csv, with the columns file and Art"):
+        list_folder(tmp_path, ["Art"], None)
