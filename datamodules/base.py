@@ -17,6 +17,13 @@ from ..geometry import InputError
 from .splits import folds, split
 
 
+def as_list(names: str | list[str]) -> list[str]:
+    """YAML leaves a list as text if its names hold brackets, as those of `[Load [N], E [GPa]]` do."""
+    if not isinstance(names, str):
+        return list(names)
+    return [name.strip() for name in names[1:-1].split(",")] if names[:1] + names[-1:] == "[]" else [names]
+
+
 class Shard(DistributedSampler):
     """One rank's part of each batch that a single process would make of all the ranks' `batch_size`.
 

@@ -18,9 +18,10 @@ from ..geometry.files.faults import naming
 from ..geometry.files.meshes import read_mesh
 from ..geometry.pullback import Case, FieldIntake, Placement, Pulled, Reference, Transfer
 from ..geometry.ranks import gathered
-from .base import CaseData
+from .base import CaseData, as_list
 from .cohort import Targets
 from .parameters import list_cases
+from .units import check_units
 
 _VERSION = 1  # of what the caches hold
 _LEAST_GEOMETRIES = 10  # to split by
@@ -101,7 +102,7 @@ class FieldData(CaseData):
         self._pulled: dict[str, dict[int, Mapping[Path, Arrays]]] = {}
         self.root, self.name, self.table, self.count = root, name, table, count
         self.inputs, self.targets, self.parameters, self.scalars = (
-            [names] if isinstance(names, str) else names for names in (inputs, targets, parameters, scalars)
+            None if names is None else as_list(names) for names in (inputs, targets, parameters, scalars)
         )
         self.patches, self.align, self.group = patches, align, group
         self.intake: FieldIntake | None = None  # a model's, when the data is to be read as that model's was
@@ -142,10 +143,11 @@ class FieldData(CaseData):
             _digest(results.keys[path].encode() + row.tobytes())
             for path, row in zip(listing.paths, values, strict=True)
         ]
-        shapes, size = [], 0
+        shapes, size, peaks = [], 0, []
         for case in map(Case.from_arrays, results.values.values()):
             shapes.append(_digest(case.domain.points.tobytes()))
             size += sum(array.nbytes for array in (case.domain.points, *case.fields.values()))
+            peaks.append({name: np.abs(field).max() for name, field in case.fields.items()})
         most = min(max(_MOST_BYTES * len(shapes) // size, 64), MOST_CASES)
         if intake.times and self._any_batch:
             self.batch_size = 8
@@ -155,6 +157,9 @@ class FieldData(CaseData):
             path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
             for path in listing.paths
         ]
+        magnitudes = {name: np.array([each[name] for each in peaks]) for name in peaks[0]}
+        magnitudes |= dict(zip(listing.targets.names, np.abs(values.T), strict=True))
+        notes += check_units(names, magnitudes, [each.name for each in intake.targets])
         return Simulations(
             intake,
             listing.paths,

@@ -16,7 +16,7 @@ from ..geometry import InputError, Shape
 from ..geometry.files import TableKind
 from ..geometry.manifolds import Manifold
 from ..geometry.measurements.naming import quantity_for
-from .base import CaseData
+from .base import CaseData, as_list
 from .cohort import Cohort, Targets, TaskName
 from .folder import read_folder
 from .listing import list_folder
@@ -68,7 +68,7 @@ class ShapeData(CaseData):
         super().__init__(val_share, test_share, batch_size, num_workers, seed)
         self.root, self.name, self.task, self.kind = root, name, task, kind
         self.conventions, self.group = (manifold, angles, order), group
-        self.target = [target] if isinstance(target, str) else list(target)
+        self.target = as_list(target)
         self.label = [label] if isinstance(label, int) else label
 
     @classmethod
