@@ -11,14 +11,13 @@ import numpy as np
 from ..geometry import BadFiles, Shape, read_shape
 from ..geometry.cases import Arrays, map_cases
 from ..geometry.files import TableKind, from_points, guess_kind, is_coordinate_table
-from ..geometry.intake import Intake, form
+from ..geometry.intake import MEANINGS, Intake, form, odd_tables
 from ..geometry.shape import Kind
 from .cohort import Cohort
 from .listing import Listing
 from .sampling import sample_all
 
 _READERS = 4  # raise it when a change to the readers makes cached shapes stale
-_MEANINGS = {"closed": "closed outlines", "open": "open curves", "cloud": "point clouds"}
 
 
 def read_folder(root: Path, listing: Listing, table: TableKind | None, label: list[int] | None) -> Cohort:
@@ -29,18 +28,19 @@ def read_folder(root: Path, listing: Listing, table: TableKind | None, label: li
     if not paths:
         raise BadFiles(faults)
 
-    forms, keys = [], []
-    votes: Counter[Any] = Counter()
-    for arrays in results.values.values():
+    names = [str(path.relative_to(root) if path.is_relative_to(root) else path) for path in paths]
+    forms, keys, looks = [], [], dict[str, Any]()
+    for name, arrays in zip(names, results.values.values(), strict=True):
         forms.append((form(_shape(arrays, "cloud")), "guess" in arrays))
         keys.append(str(arrays["sha256"]))
-        votes.update([str(arrays["guess"])] if "guess" in arrays else [])
-    if votes and table is None:
-        table, count = votes.most_common(1)[0]
+        looks |= {name: str(arrays["guess"])} if "guess" in arrays else {}
+    if looks and table is None:
+        table, count = Counter(looks.values()).most_common(1)[0]
         notes.append(
-            f"Coordinate tables are read as {_MEANINGS[table]}, which {count} of {votes.total()} look like "
+            f"Coordinate tables are read as {MEANINGS[table]}, which {count} of {len(looks)} look like "
             "(--data.kind overrides it)."
         )
+        notes += odd_tables(looks, table)
     kind: Kind = "cloud" if table == "cloud" else "curve"
     intake = Intake.commonest(
         [f._replace(kind=kind) if is_table else f for f, is_table in forms], table, label
@@ -51,7 +51,6 @@ def read_folder(root: Path, listing: Listing, table: TableKind | None, label: li
 
     atoms = sample_all(intake, list(map(str, paths)), shape, faults, settings)
     assert listing.targets is not None  # or there was a fault
-    names = [str(path.relative_to(root) if path.is_relative_to(root) else path) for path in paths]
     return Cohort(names, shape, keys, intake, atoms, listing.targets, listing.groups, listing.splits, notes)
 
 

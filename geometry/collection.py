@@ -11,9 +11,9 @@ import torch
 
 from .cases import Arrays, iter_cases, map_cases
 from .errors import BadFiles, InputError
-from .files import TableKind, read_shape
+from .files import TableKind, is_coordinate_table, read_shape
 from .files.faults import PathLike
-from .intake import Form, Intake, form
+from .intake import Form, Intake, form, odd_tables
 from .measure import sample
 from .ranks import world_size
 from .shape import Shape
@@ -53,6 +53,8 @@ class Collection:
         }
         self._survey = survey
         self.intake = Intake.commonest(self._forms.values(), kind, label)
+        tables = [n for n in survey if isinstance(i := self.items[n], Path) and is_coordinate_table(i)]
+        self.notes += odd_tables({name: self._forms[name].table for name in tables}, self.intake.table)
         self._read = partial(_conformed, intake=self.intake)
         self._reading = [_VERSION, self.intake.table, label, self.intake.kind, self.intake.dim]
 
@@ -67,6 +69,11 @@ class Collection:
     def shapes(self) -> dict[str, Shape]:
         """All that can be read, at once."""
         return self._kept(iter_cases(self.shape, self.names))
+
+    def sizes(self) -> dict[str, float]:
+        """Each shape's radius over the median one."""
+        radii = np.array([self._survey[name]["sizes"][0] for name in self.names])
+        return dict(zip(self.names, (radii / np.median(radii)).tolist(), strict=True))
 
     def typical(self) -> list[str]:
         """The names, from the most typical in size and proportions. The commonest topology comes first."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,10 +11,12 @@ from .errors import InputError
 from .files import TableKind, read_shape
 from .files.faults import PathLike, naming
 from .measure import Sample, sample
+from .measurements.sheet import some
 from .shape import Kind, Shape
 from .topology import outward
 
 _MOST_DIMENSIONS, _MOST_ATOMS = 256, 65_536
+MEANINGS = {"closed": "closed outlines", "open": "open curves", "cloud": "point clouds"}
 
 
 class Form(NamedTuple):
@@ -25,11 +27,26 @@ class Form(NamedTuple):
     flat: bool  # it would fit in 2D, which most formats store with z = 0
     has_ends: bool
 
+    @property
+    def table(self) -> TableKind:
+        """What a coordinate table of this form holds."""
+        return "cloud" if self.kind == "cloud" else "open" if self.has_ends else "closed"
+
 
 def form(shape: Shape) -> Form:
     kind: Kind = shape.kind if shape.kind != "domain" else "curve" if shape.dim == 2 else "surface"
     flat = shape.dim == 2 or (kind != "surface" and shape.dim == 3 and not shape.points[:, 2].any())
     return Form(kind, shape.dim, flat, shape.kind == "curve" and shape.n_atoms < len(shape.points))
+
+
+def odd_tables(looks: Mapping[str, str], taken: TableKind) -> list[str]:
+    """Notes that name the tables which look like another kind, as a torn outline does among whole ones."""
+    odd = {kind: [name for name, own in looks.items() if own == kind != taken] for kind in MEANINGS}
+    return [
+        f"These look like {MEANINGS[kind]}, but are read as {MEANINGS[taken]} like the rest: {some(names)}."
+        for kind, names in odd.items()
+        if names
+    ]
 
 
 @dataclass(frozen=True)

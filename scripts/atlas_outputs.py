@@ -80,7 +80,7 @@ def make_atlas(command: str, options: argparse.Namespace) -> None:
             ({"mode": f"pc{k + 1}", "deviation": deviations[k], "share": s} for k, s in enumerate(shares)),
         )
         sections = _sections(atlas, spread, swings, shares) + failure_section(folder, failures)
-        warnings = doubts(atlas)
+        warnings = cohort.notes + doubts(atlas)
         if options.rounds and len(shares) and atlas.offset > 0.2:
             warnings.append(
                 f"The template is {atlas.offset:.0%} of the spread from the mean: raise --rounds."

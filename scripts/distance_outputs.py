@@ -69,6 +69,9 @@ def measure_distances(command: str, options: argparse.Namespace) -> None:
         sections += _medoids(cohort, names, clusters) if clusters else []
         sections += failure_section(folder, failures)
         write_page(folder.path("report.html"), f"Distances between {len(names)} shapes", sections, warnings)
+    if clusters:
+        sizes = ", ".join(map(str, np.bincount(clusters.labels)))
+        print(f"{len(clusters.medoids)} clusters, of {sizes} shapes. scores.csv has each shape's.")
     if failures:
         raise BadFiles(failures)
 

@@ -13,7 +13,8 @@ from .metrics import METRICS
 if TYPE_CHECKING:
     from ..geometry.collection import Collection
 
-FORMATS = ["vtp", "vtu", "vtk", "ply", "obj", "off", "stl"]
+FORMATS = ["vtp", "vtu", "vtk", "ply", "obj", "off", "stl", "csv"]
+_ODD_SIZE = 4  # A slip of one decimal place passes it even in a shape of twice the usual size.
 _ALIGN = {"rigid": True, "mirror": "mirror", "shift": "shift", "none": False}
 _SETTINGS = (
     "data",
@@ -126,11 +127,17 @@ def table_kind(options: argparse.Namespace) -> Any:
 def read_cohort(paths: list[Path], options: argparse.Namespace) -> "Collection":
     from ..geometry.collection import Collection
     from ..geometry.files import is_coordinate_table
+    from ..geometry.measurements.sheet import some
 
     kind = table_kind(options)
     cohort = Collection(paths, kind, options.label)
     if kind is None and any(map(is_coordinate_table, paths)) and os.environ.get("RANK", "0") == "0":
         print(
             f"Coordinate tables are read as `{cohort.intake.table}` (--kind overrides it).", file=sys.stderr
+        )
+    odd = [f"{name} ({r:.2g}×)" for name, r in cohort.sizes().items() if not 1 / _ODD_SIZE < r < _ODD_SIZE]
+    if odd and METRICS[options.metric].keeps_size:
+        cohort.notes.append(
+            f"Size counts, and these are far from the usual one. Are they in another unit? {some(odd)}."
         )
     return cohort

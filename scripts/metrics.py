@@ -18,6 +18,7 @@ class Metric(NamedTuple):
         neighbours: From a `Collection` and K to the names, and the N×K numbers and distances of the nearest,
             if that costs less than the matrix.
         needs_cells: Even where points are matched by number.
+        keeps_size: Whether a shape in another unit is another shape to it.
     """
 
     summary: str
@@ -27,6 +28,7 @@ class Metric(NamedTuple):
     atlas: str | None = None
     neighbours: str | None = None
     needs_cells: bool = False
+    keeps_size: bool = True
 
 
 _POSE, _FIT = ("data", "patches"), ("data_sigma", "stiffness", "iterations")
@@ -49,8 +51,11 @@ METRICS = {
         "scripts.elastic:srv_register",
         "scripts.elastic:srv_atlas",
         "scripts.neighbours:srv_neighbours",
+        keeps_size=False,
     ),
-    "srv-net": Metric("a network's estimate of srv, for outlines", (), "scripts.neighbours:srv_net"),
+    "srv-net": Metric(
+        "a network's estimate of srv, for outlines", (), "scripts.neighbours:srv_net", keeps_size=False
+    ),
     "sobolev": Metric(
         "the length of the geodesic under a second-order Sobolev metric",
         ("data", "weights", "vertices", *_FIT),
@@ -66,7 +71,10 @@ METRICS = {
     "mmd": Metric("the maximum mean discrepancy", (*_POSE, "sigma"), "scripts.distances:mmd"),
     "sinkhorn": Metric("about the Wasserstein distance", (*_POSE, "sigma"), "scripts.distances:sinkhorn"),
     "procrustes": Metric(
-        "Kendall's angle between points that correspond", ("data",), "scripts.distances:procrustes"
+        "Kendall's angle between points that correspond",
+        ("data",),
+        "scripts.distances:procrustes",
+        keeps_size=False,
     ),
 }
 

@@ -125,7 +125,7 @@ def _pair(options: argparse.Namespace) -> list[Shape]:
     shapes = [read_shape(path, kind=kind, label=options.label) for path in paths]
     if kind is None and any(map(is_coordinate_table, paths)):
         model = form(shapes[is_coordinate_table(paths[0]) and not is_coordinate_table(paths[1])])
-        kind = "cloud" if model.kind != "curve" else "open" if model.has_ends else "closed"
+        kind = model.table if model.kind == "curve" else "cloud"
         print(f"Coordinate tables are read as `{kind}` (--kind overrides it).", file=sys.stderr)
     flat = all(shape.dim == 2 or not shape.points[:, 2].any() for shape in shapes)
     if flat or kind != options.kind:

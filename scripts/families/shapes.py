@@ -22,10 +22,20 @@ def data_class() -> Any:
 
 def notes(module: Any, data: Any) -> list[str]:
     from ...datamodules.splits import repeats
+    from ...geometry.measurements.sheet import some
 
     intake, task, args = data.cohort.intake, module.model.task, module.model.network.args
     train, val, test = (len(data.parts[part]) for part in ("train", "val", "test"))
     copies = len(repeats(data.cohort))
+    targets = data.cohort.targets
+    untested = [
+        f"{targets.names[k]} ({np.sum(targets.values == k)})"
+        for k in (
+            np.setdiff1d(targets.values, targets.values[data.parts["test"]])
+            if test and targets.task == "classify"
+            else ()
+        )
+    ]
     poses = {
         "given": "Shapes are taken as they lie",
         "rigid": "Rotations are ignored",
@@ -36,6 +46,8 @@ def notes(module: Any, data: Any) -> list[str]:
         *[f"Left out: {copies} copies of held-out shapes."] * (copies > 0),
         f"{intake.dim}D {intake.kind}s: {train} to train on, {val} to validate and {test} to test.",
         f"Task: {task}.",
+        *[f"No test shape is of these classes, so the scores say nothing of them: {some(untested)}."]
+        * bool(untested),
         *([f"{poses[args['pose']]} (--model.pose overrides it)."] if "pose" in args else []),
     ]
 

@@ -58,6 +58,7 @@ def test_the_meaning_of_tables_is_decided_once_for_the_folder(tmp_path):
     cohort = ShapeData(tmp_path).cohort
     assert (cohort.intake.table, cohort.shape(0).n_atoms) == ("closed", 30)
     assert "closed outlines, which 5 of 6" in cohort.notes[0]
+    assert "look like open curves" in cohort.notes[1] and cohort.notes[1].endswith(": s00.csv.")
     assert ShapeData(tmp_path, kind="open").cohort.shape(0).n_atoms == 29
     assert ShapeData(tmp_path, kind="cloud").cohort.intake.kind == "cloud"
 

@@ -129,3 +129,18 @@ def test_an_option_is_never_ignored(words, message, capsys):
     with pytest.raises(SystemExit):
         main([*words.split(), "--out", "out"])
     assert message in capsys.readouterr().err
+
+
+def test_a_torn_outline_and_one_in_centimetres_are_named(tmp_path, capsys):
+    shapes = {f"s{k}": egg(0.1 + 0.02 * k) for k in range(3)}
+    shapes |= {"torn": Shape.polyline(egg(0.1).points[:40]), "cm": Shape(egg(0.1).points / 6)}
+    for name, shape in shapes.items():
+        write_shape(tmp_path / "in" / f"{name}.csv", shape)
+    assert shapezoo("atlas", tmp_path / "in", "--metric=srv", "--format=csv", "--out", tmp_path / "a") == 0
+    printed = capsys.readouterr().err
+    assert "like the rest: torn.csv." in printed and "another unit" not in printed
+    assert srv_distance(read_shape(tmp_path / "a" / "fitted" / "s2.csv"), shapes["s2"]) < 0.1
+    words = "--metric=varifold", "--clusters=2", "--out", tmp_path / "d"
+    assert shapezoo("distance", tmp_path / "in", *words) == 0
+    printed = "".join(capsys.readouterr())
+    assert "another unit? cm.csv (0.17×)." in printed and "2 clusters, of 4, 1 shapes" in printed

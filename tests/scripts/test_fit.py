@@ -252,3 +252,10 @@ def test_an_apple_gpu_is_not_taken_unasked(shapezoo, leaves, tmp_path, monkeypat
     monkeypatch.setattr("lightning_fabric.accelerators.MPSAccelerator.is_available", lambda *_: True)
     words = ["--config=svarm", f"--data.root={leaves}", "--trainer.fast_dev_run=1", f"--out={tmp_path}"]
     assert "Task: classify" in shapezoo("fit", *words)
+
+
+def test_a_class_that_is_never_tested_is_named(shapezoo, tmp_path):
+    labels = write_folder(tmp_path / "in", count=13) / "labels.csv"
+    labels.write_text("\n".join(["file,label", *(f"s{k:02},{'ab'[k % 2]}" for k in range(12)), "s12,bb"]))
+    words = "--data.root", labels.parent, *QUICK
+    assert "nothing of them: bb (1)." in shapezoo("fit", "--config=svarm", *words, "--out", tmp_path / "run")
