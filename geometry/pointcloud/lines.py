@@ -61,7 +61,7 @@ def thin(points: np.ndarray, lines: Lines, step: float) -> tuple[np.ndarray, np.
         if not again:  # The ends of the lines go first, so that a boundary stays where it is.
             ends = _lopsided(some, lengths, near, 0.6 * radii)
         kept = apart(lengths, near, step * radii, ends * (ends > 0.5))
-        if len(kept) == len(rows):
+        if len(kept) == len(rows) or not gaps[kept].any():
             break
         rows, gaps, ends = rows[kept], gaps[kept], ends[kept]
     return rows, gaps

@@ -19,6 +19,7 @@ from .neighbours import nearest, spread
 from .sample import Sample
 
 _RANKS = (7, 10, 14, 20, 28, 40)  # counts of neighbours
+_WIDE = 128  # neighbours, which reach the lines on either side
 _THICK, _BROADEST = 0.25, 0.73  # the breadths at a noise of about an eighth and a fifth of the gap
 
 
@@ -56,9 +57,9 @@ def centred(sample: Sample) -> tuple[Sample, bool]:
     first = np.unique(ridges.cells, return_index=True)[1]
     means = sample.averaged(ridges.cells)
     # One line has too few points to tame thick noise, so the lines beside it help.
-    if len(rows := np.flatnonzero((drowned | (lined & thick))[first])):
+    if len(rows := np.flatnonzero((drowned | (lined & thick))[first])) and _is_layer(means):
         moved = means.points.copy()
-        moved[rows] = on_layer(means, rows, 2, 128)
+        moved[rows] = on_layer(means, rows, 2, _WIDE)
         means = Sample(moved, means.mix)
     trust = sure / (ridges.breadth + 0.05) ** 3 + 1e-30
     moves = _to_curves(means, ridges.axes[first], reach[first], trust[first])
@@ -90,6 +91,12 @@ def _parallel(points: np.ndarray, axes: np.ndarray, usual: int) -> bool:
     """Whether the axes agree well beyond one neighbourhood. Clumps that line up by chance do not."""
     near = nearest(KDTree(points), points[spread(len(points), 50)], 6 * usual)[1]
     return np.median(principal_axes(axes[near], 1)[1]) < 0.3
+
+
+def _is_layer(sample: Sample) -> bool:
+    """Lines may also fill a solid."""
+    around = sample.points[nearest(sample.tree, sample.points[spread(len(sample.points), 50)], _WIDE)[1]]
+    return np.median(principal_axes(around - around.mean(1, keepdims=True), 2)[1]) < 0.13
 
 
 def _levels(sample: Sample, ranks: tuple[int, ...]) -> Iterator[tuple[int, KDTree, tuple[int, ...]]]:

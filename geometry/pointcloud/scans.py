@@ -54,7 +54,7 @@ def from_scan(sample: Sample, d: int, dimension: int | None) -> Sample | None:
     if not (dimension or _is_scan(layout, d, sample.dimension > d, thick)):
         return None
     coarse = layout.bend > 0.5 or len(rows) < 200 or layout.beside < 0.3
-    if coarse and (lofted := _lofted(sample, *thin(sample.points, lines, d / 6), labels)):
+    if coarse and (lofted := _lofted(sample, thin(sample.points, lines, d / 6)[0], labels)):
         return lofted
     if layout.beside > 0.3:
         return sample.only(rows)
@@ -108,14 +108,15 @@ def _layout(points: np.ndarray, lined: np.ndarray, frames: np.ndarray, labels: n
     )
 
 
-def _lofted(sample: Sample, rows: np.ndarray, gaps: np.ndarray, labels: np.ndarray) -> Sample | None:
+def _lofted(sample: Sample, rows: np.ndarray, labels: np.ndarray) -> Sample | None:
     """With points on straight rungs from line to line, where thinning would leave too few for their shape."""
     points, pairs = sample.points, []
-    large = np.flatnonzero(np.bincount(labels) > 8)
-    if not 1 < len(large) <= 200:
+    large = np.bincount(labels) > 8
+    if not 1 < large.sum() <= 200:
         return None
-    for label in large:
-        mine, others = np.flatnonzero(labels == label), rows[(labels[rows] != label) & (gaps > 0)]
+    labels = np.where(large[labels], labels, -1)  # What is on no line, such as a pole, needs rungs too.
+    for label in np.unique(labels):
+        mine, others = np.flatnonzero(labels == label), rows[labels[rows] != label]
         ends = mine[KDTree(points[mine]).query(points[others])[1]]
         halves = (points[ends] - points[others]) / 2
         clear = sample.tree.query(points[others] + halves)[0] ** 2 > 0.9 * squares(halves)

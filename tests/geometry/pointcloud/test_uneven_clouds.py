@@ -115,7 +115,7 @@ def test_noisy_scan_lines_give_the_square(count, beam, noise):
     assert cloud.distances(len(points) // 3).numpy() == pytest.approx(truth, abs=0.03)
 
 
-@pytest.mark.parametrize(("lines", "count", "noise"), [(16, 200, 0.04), (9, 400, 0.02)])
+@pytest.mark.parametrize(("lines", "count", "noise"), [(16, 200, 0.04), (9, 400, 0.02), (9, 110, 0.03)])
 def test_range_noise_where_scan_lines_crowd_at_a_pole(lines, count, noise):
     points = globe(lines, count)
     check_sphere(points * np.random.default_rng(0).normal(1, noise, (len(points), 1)), 0.04, 0.012, 0.06)
