@@ -20,7 +20,7 @@ from .shape import Shape
 from .topology import signature, welded
 
 Item = Shape | PathLike
-_VERSION = 4  # raise it when a change to the readers or to registration makes cached results stale
+_VERSION = 5  # raise it when a change to the readers or to registration makes cached results stale
 _WORKER_SECONDS = 10  # of work that repay starting a process
 _MOST_WORKERS = 8  # each holds its own torch
 

@@ -83,7 +83,8 @@ def surface_from_mask(array: ArrayLike, affine: ArrayLike, label: Label = None) 
     check_boundary(mask)
     # At exactly one half, voxels that touch along an edge are a tie, which leaves holes and pinched edges.
     points, faces, _, _ = marching_cubes(mask, 0.49, gradient_direction="ascent")
-    points = smooth_boundary(points.astype(float), faces, int(np.count_nonzero(mask)))
+    stretch = float(np.linalg.cond(matrix[:3, :3]))
+    points = smooth_boundary(points.astype(float), faces, int(np.count_nonzero(mask)), stretch)
     points = (points + [low - 1 for low, _ in spans]) @ matrix[:3, :3].T + matrix[:3, 3]
     return Shape(points, faces if np.linalg.det(matrix[:3, :3]) > 0 else faces[:, ::-1])
 

@@ -59,16 +59,31 @@ def test_nifti_and_nrrd_share_a_frame(tmp_path, ball, version):
 
 
 @pytest.mark.parametrize("size", [(1, 1, 1), (1, 1, 20), (1, 12, 12), (5, 5, 5)])
-def test_thin_masks_that_fill_their_array(enclosed, size):
-    shape = surface_from_mask(np.ones(size), np.eye(4))
-    assert enclosed(shape) == pytest.approx(np.prod(size), rel=0.01)
-    np.testing.assert_allclose(np.ptp(shape.points.numpy(), axis=0), size, atol=1)
+@pytest.mark.parametrize("sides", [(1, 1, 1), (4, 1, 1)])
+def test_thin_masks_that_fill_their_array(enclosed, size, sides):
+    shape = surface_from_mask(np.ones(size), np.diag([*sides, 1]))
+    assert enclosed(shape) == pytest.approx(np.prod(size) * np.prod(sides), rel=0.01)
+    np.testing.assert_allclose(np.ptp(shape.points.numpy(), axis=0) / sides, size, atol=1)
 
 
-def test_a_thin_rod_on_a_large_body_keeps_its_thickness():
+def test_thick_slices_leave_no_terraces():
+    """On a ball the normals are radial. Terraces would put them 17° off."""
+
+    def tilt(sides):
+        world = np.moveaxis(np.indices([int(30 / side) for side in sides]), 0, -1) * sides - 13.7
+        shape = surface_from_mask(np.linalg.norm(world, axis=-1) < 12, np.diag([*sides, 1]))
+        a, b, c = (shape.points[shape.cells].numpy() - 13.7).transpose(1, 0, 2)
+        normals, radial = np.cross(b - a, c - a), (a + b + c) / np.linalg.norm(a + b + c, axis=1)[:, None]
+        return np.degrees(np.arccos((normals * radial).sum() / np.linalg.norm(normals, axis=1).sum()))
+
+    assert tilt([0.5, 0.5, 2]) < 6
+
+
+@pytest.mark.parametrize("sides", [(1, 1, 1), (1, 1, 4), (4, 1, 1)])
+def test_a_thin_rod_on_a_large_body_keeps_its_thickness(sides):
     mask = np.zeros((15, 15, 40))
     mask[:, :, :15] = mask[7, 7, :] = 1
-    points = surface_from_mask(mask, np.eye(4)).points.numpy()
+    points = surface_from_mask(mask, np.diag([*sides, 1])).points.numpy() / sides
     rod = points[(points[:, 2] > 20) & (points[:, 2] < 34)]
     np.testing.assert_allclose(np.linalg.norm(rod[:, :2] - 7, axis=1), 0.55, atol=0.15)
     assert points[:, 2].max() > 38.5
@@ -76,7 +91,9 @@ def test_a_thin_rod_on_a_large_body_keeps_its_thickness():
 
 @given(mask=arrays(bool, (4, 4, 4), fill=st.nothing()).filter(np.any))
 def test_any_mask_gives_a_closed_surface_of_its_volume(enclosed, mask):
-    assert enclosed(surface_from_mask(mask, np.eye(4))) == pytest.approx(mask.sum(), rel=0.02)
+    for thickness in (1, 3):
+        shape = surface_from_mask(mask, np.diag([1, 1, thickness, 1]))
+        assert enclosed(shape) == pytest.approx(thickness * mask.sum(), rel=0.02)
 
 
 def test_labels(enclosed):
