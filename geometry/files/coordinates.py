@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, product
+from itertools import accumulate, groupby, product
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,9 @@ from ..shape import Shape
 from .elements import format_rows
 from .grid import MAX_TITLE_ROWS, Grid, is_number, read_text, split_grid, uncommented
 from .numerals import parse_table
+from .outlines import guess_kind
 
+_LEAST_OUTLINE = 8  # points, to tell that they close
 _HEAD = 2**14  # characters in which a title and a header are looked for at first
 # "x", "x/c", "pos_x", "Xcoord" or "PosX", in that order of trust.
 _AXIS_NAMES = ("{}", r"{}[\W_].*", r".*[\W_]{}", r"{}(coord\w*|pos\w*|m|mm)", r"(coord\w*|pos\w*|point|p){}")
@@ -51,7 +53,10 @@ def _plain_points(text: str) -> tuple[np.ndarray, bool] | None:
     for at in filter(lambda at: columns and _SPECIMEN.fullmatch(names[at]), range(len(names))):
         if (np.diff(values[:, at]) != 1).any():  # Row numbers, the usual case, tell nothing apart.
             _refuse_several(names[at], list(map(str, values[:, at].tolist())))
-    return values if columns in ([], list(range(len(names)))) else values[:, columns], bool(columns)
+    points = values if columns in ([], list(range(len(names)))) else values[:, columns]
+    for at in set(range(len(names))) - set(columns) if columns else ():
+        _refuse_outlines(names[at], values[:, at], points)
+    return points, bool(columns)
 
 
 def _title_rows(lines: list[str]) -> int:
@@ -85,7 +90,9 @@ def _points_in(grid: Grid) -> tuple[np.ndarray, bool]:
         raise InputError(f"line {body.lines[np.isnan(points).any(1).argmax()]}: a coordinate is missing")
     for at in sorted(set(range(layout.width)) - set(layout.columns)):
         name = layout.names[at] if layout.names else ""
-        _refuse_several(name, [row[at] if at < len(row) else "" for row in body.rows])
+        cells = list(accumulate((row[at] if at < len(row) else "" for row in body.rows), lambda a, b: b or a))
+        _refuse_several(name, cells)  # A name may be typed only once.
+        _refuse_outlines(name, np.array(cells, object), points)
     return points[int(not layout.header and _is_heading(body, points)) :], bool(layout.header)
 
 
@@ -109,19 +116,32 @@ def _is_heading(body: Grid, points: np.ndarray) -> bool:
 
 def _refuse_several(name: str, cells: list[str]) -> None:
     """A column beside the axes may tell specimens apart. Joined up, they would make one shape of nonsense."""
-    for row in range(1, len(cells)):  # A name may be typed only once.
-        cells[row] = cells[row] or cells[row - 1]
     counts = Counter(cells)
     if len(counts) < 2 or min(counts.values()) < 3:
         return
     # Under another name, words that are few or scattered are the parts of a shape, or a scanner's classes.
     runs = sum(1 for _ in groupby(cells))
     if (name and _SPECIMEN.fullmatch(name)) or (4 < len(counts) == runs and not any(map(_is_value, counts))):
-        column = f"the column {name!r}" if name else f"the column with {cells[0]!r}"
-        raise InputError(
-            f"it holds {len(counts)} shapes, told apart by {column}: {_SPLIT}. "
-            "If it is one shape, delete that column"
-        )
+        raise _several(len(counts), name, cells[0])
+
+
+def _refuse_outlines(name: str, cells: np.ndarray, points: np.ndarray) -> None:
+    """Under any header, a column may change, or count anew, just where one closed outline follows another."""
+    if points.shape[1] != 2 or len(points) < 2 * _LEAST_OUTLINE:
+        return
+    starts = 1 + np.flatnonzero(cells[1:] != cells[:-1] if cells[0] == cells[1] else cells[1:] == cells[0])
+    if 0 < len(starts) < len(points) / _LEAST_OUTLINE:
+        parts = np.split(points, starts)[:9]
+        closed = [len(part) >= _LEAST_OUTLINE and guess_kind(part) == "closed" for part in parts]
+        if np.mean(closed) > 0.5:
+            raise _several(len(starts) + 1, name, str(cells[0]))
+
+
+def _several(count: int, name: str, first: str) -> InputError:
+    column = f"the column {name!r}" if name else f"the column with {first!r}"
+    return InputError(
+        f"it holds {count} shapes, told apart by {column}: {_SPLIT}. If it is one shape, delete that column"
+    )
 
 
 def _may_be_heading(row: list[str], below: int) -> bool:

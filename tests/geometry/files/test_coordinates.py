@@ -231,3 +231,18 @@ def test_the_kind_of_a_large_table_is_told_from_a_few_steps(monkeypatch):
     assert guess_kind(scan / np.linalg.norm(scan, axis=1, keepdims=True)) == "cloud"
     assert guess_kind(ring * (1 + 0.001 * (-1) ** np.arange(5000))[:, None]) == "closed"  # a saw
     assert max(counts) <= 500
+
+
+@pytest.mark.parametrize("header", ["Blatt-Nr.;Punkt;X [mm];Y [mm]", "blatt,punkt,x,y", "punkt,x,y"])
+def test_outlines_that_follow_each_other_are_not_joined_up(save, header):
+    def sheet(name, rows):
+        mark = ";" if ";" in header else ","
+        lines = (mark.join(map(str, row[-len(header.split(mark)) :])) for row in rows)
+        return save(name, "\n".join([header, *lines]))
+
+    ring = np.exp(2j * np.pi * np.arange(40) / 40)
+    leaves = [(k, i, z.real, z.imag) for k in (1, 2, 3) for i, z in enumerate(k * ring)]
+    with pytest.raises(InputError, match=r"it holds 3 shapes.*shapezoo split"):
+        read_shape(sheet("leaves.csv", leaves))
+    quarters = [(i // 10, i % 10, z.real, z.imag) for i, z in enumerate(ring)]
+    assert len(read_shape(sheet("sides.csv", quarters)).points) == 40
