@@ -73,7 +73,9 @@ class Solve(Task):
             )
             for name in self.fields
         }
-        return {self.headline: float(np.mean(list(each.values()))), **(each if len(each) > 1 else {})}
+        # A field that is 0 throughout gives an error nothing to be relative to.
+        telling = [each[f"error_of_{name}"] for name in self.fields if truth.values[name].any()]
+        return {self.headline: float(np.mean(telling or [*each.values()])), **(each if len(each) > 1 else {})}
 
     def errors(self, predictions: Sequence[Fields], truths: Sequence[Truth]) -> np.ndarray:
         return np.array([row[self.headline] for row in map(self.judgement, predictions, truths)])

@@ -27,7 +27,8 @@ class Novelty(nn.Module):
             chosen.append(int(gaps.argmax()))
             gaps = gaps.minimum((seen - seen[chosen[-1]]).norm(dim=1))
         self.landmarks = seen[chosen]
-        self.reach = 1.1 * self._gaps(torch.cat([seen, unseen])).max()
+        # The farthest of a few unseen shapes says little of the next one.
+        self.reach = (1 + max(0.1, 2 / len(unseen))) * self._gaps(torch.cat([seen, unseen])).max()
 
     def _gaps(self, embeddings: Tensor) -> Tensor:
         return torch.cdist(embeddings, self.landmarks.cpu()).amin(1)

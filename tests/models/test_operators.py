@@ -12,7 +12,7 @@ from shapezoo.geometry import InputError, Shape, read_shape, read_table
 from shapezoo.geometry.pde import solve_laplace
 from shapezoo.geometry.simplices import arrays, point_volumes
 from shapezoo.models import load_pretrained
-from shapezoo.models.fields import relative_error
+from shapezoo.models.fields import Solve, Truth, relative_error
 from shapezoo.models.gaussian_process import GaussianProcess, find_response
 
 
@@ -89,6 +89,13 @@ def test_the_gaussian_process_is_exact_where_its_kernel_is_all_but_singular():
     values, logs = 2 * inputs, torch.tensor([-12.0, 0, 0, 0, -30]).double()
     process = GaussianProcess([shape[:400]], inputs[:400], values[:400], "linear", logs=logs)
     assert (process([shape[400:]], inputs[400:]) - values[400:]).abs().mean() < 1e-6
+
+
+def test_a_target_that_is_zero_stays_out_of_the_mean_error():
+    ones = np.ones((4, 1))
+    truth = Truth({"u": ones, "p": 0 * ones}, dict.fromkeys("up", np.ones(4)))
+    found = Solve(["u", "p"], []).judgement({"u": 1.1 * ones, "p": 1e-9 * ones}, truth)
+    assert found == pytest.approx({"relative_error": 0.1, "error_of_u": 0.1, "error_of_p": 1})
 
 
 def test_problems_are_seeded_and_cached():
