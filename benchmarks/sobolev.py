@@ -125,8 +125,8 @@ def geodesics():
         for title, (path, took) in paths.items():
             steps = step_energies(path, source, space.weights)
             print(
-                f"  {title:38} {took:6.3f} s ({took / seconds:4.0f}× ours, {took / brief:4.0f}× one iteration)  "
-                f"energy {steps.mean():8.2f}  "
+                f"  {title:38} {took:6.3f} s ({took / seconds:4.0f}× ours, "
+                f"{took / brief:5.1f}× one iteration)  energy {steps.mean():8.2f}  "
                 f"largest step / least {steps.max() / steps.min():.3f}  "
                 f"theirs {2 * solvers['ElasticMetric'].path_energy(path):.4g}",
                 flush=True,

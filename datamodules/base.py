@@ -148,6 +148,9 @@ class CaseData(LightningDataModule):
         if not len(rows):
             raise InputError(f"the data has no {part} part")
         sampler = self._sampler(rows, self.batch_size, part)
-        return DataLoader(
-            rows, self.batch_size, sampler=sampler, collate_fn=self.collate(), num_workers=self.num_workers
-        )
+        # An epoch may be a single step, which takes far less time than starting a worker.
+        workers: dict[str, Any] = {
+            "num_workers": self.num_workers,
+            "persistent_workers": self.num_workers > 0,
+        }
+        return DataLoader(rows, self.batch_size, sampler=sampler, collate_fn=self.collate(), **workers)

@@ -90,8 +90,9 @@ def _points_in(grid: Grid) -> tuple[np.ndarray, bool]:
         raise InputError(f"line {body.lines[np.isnan(points).any(1).argmax()]}: a coordinate is missing")
     for at in sorted(set(range(layout.width)) - set(layout.columns)):
         name = layout.names[at] if layout.names else ""
-        cells = list(accumulate((row[at] if at < len(row) else "" for row in body.rows), lambda a, b: b or a))
-        _refuse_several(name, cells)  # A name may be typed only once.
+        typed = [row[at] if at < len(row) else "" for row in body.rows]
+        cells = list(accumulate(typed, lambda above, cell: cell or above))  # A name may be typed only once.
+        _refuse_several(name, cells)
         _refuse_outlines(name, np.array(cells, object), points)
     return points[int(not layout.header and _is_heading(body, points)) :], bool(layout.header)
 

@@ -156,7 +156,8 @@ def test_a_killed_fit_resumes_to_the_same_weights_in_the_same_wandb_run(shapezoo
         *(torch.load(out / "last.ckpt")["state_dict"] for out in (killed, whole)), rtol=0, atol=0
     )
     assert (killed / "metrics.csv").read_text() == (whole / "metrics.csv").read_text()
-    ids = [path.name.rpartition("-")[2] for path in killed.glob("wandb/offline-run-*")]
+    # A second start within the same second gets a number after the id.
+    ids = [path.name.split("-")[3] for path in killed.glob("wandb/offline-run-*")]
     assert ids == [json.loads((killed / "run.json").read_text())["wandb_id"]] * 2
 
 
