@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, groupby, product
+from itertools import groupby, product
 from pathlib import Path
 
 import numpy as np
@@ -90,8 +90,9 @@ def _points_in(grid: Grid) -> tuple[np.ndarray, bool]:
         raise InputError(f"line {body.lines[np.isnan(points).any(1).argmax()]}: a coordinate is missing")
     for at in sorted(set(range(layout.width)) - set(layout.columns)):
         name = layout.names[at] if layout.names else ""
-        typed = [row[at] if at < len(row) else "" for row in body.rows]
-        cells = list(accumulate(typed, lambda above, cell: cell or above))  # A name may be typed only once.
+        cells = [row[at] if at < len(row) else "" for row in body.rows]
+        for k in range(1, len(cells)):  # A name may be typed only once.
+            cells[k] = cells[k] or cells[k - 1]
         _refuse_several(name, cells)
         _refuse_outlines(name, np.array(cells, object), points)
     return points[int(not layout.header and _is_heading(body, points)) :], bool(layout.header)
