@@ -88,13 +88,13 @@ def fit(recipe, data, *flags, ranks=1):
 
 
 def processes(recipes):
-    """The same 150 steps on batches of 64, and then predictions for 1,000 files."""
+    """The same 1,500 steps on batches of 64, and then predictions for 1,000 files."""
     print("| Recipe | Processes | Steps, s | Whole fit, s | Predicting, s |\n|---|---|---|---|---|")
     for recipe in recipes or ["svarm"]:
         data, root = (cases if recipe in FIELDS else meshes)(1000)
         for ranks in (1, 2):
             shutil.rmtree(HOME / "cache", ignore_errors=True)
-            flags = f"--data.batch_size={64 // ranks}", "--trainer.max_steps=150"
+            flags = f"--data.batch_size={64 // ranks}", "--trainer.max_steps=1500"
             whole = fit(recipe, data, *flags, "--trainer.check_val_every_n_epoch=100", ranks=ranks)[0]
             steps = json.loads((HOME / "run" / "run.json").read_text())["results"]["seconds"]
             predicting = shapezoo("predict", HOME / "run", root, "--out", HOME / "new", ranks=ranks)[0]

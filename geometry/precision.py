@@ -1,6 +1,7 @@
 """Geometry stays out of mixed precision: three digits do not survive a difference of positions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -22,3 +23,14 @@ def full_precision(function: Callable[P, V]) -> Callable[P, V]:
         return function(*args, **kwargs)
 
     return call
+
+
+@contextmanager
+def in_float32() -> Iterator[None]:
+    """For the networks, whatever default dtype the program has set. Importing geomstats sets float64."""
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(default)

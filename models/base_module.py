@@ -4,15 +4,17 @@ import json
 import math
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from copy import deepcopy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningModule
+from pytorch_lightning import Callback, LightningModule
 from torch import Tensor
 
 from ..geometry import InputError
+from ..geometry.precision import in_float32
 from ..geometry.ranks import from_first, gathered, world_size
 from .optimizer import Muon
 from .storage import describe, from_checkpoint, read_checkpoint
@@ -42,6 +44,22 @@ def scores(task: Any, judged: Sequence[Judged]) -> dict[str, float]:
     if not task.makes_shapes:
         return task.metrics(predictions, truths)
     return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+
+
+class _InFloat32(Callback):
+    """From the start of a fit or a test to its end."""
+
+    def __init__(self) -> None:
+        self.stack = ExitStack()
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self.stack.enter_context(in_float32())
+
+    def teardown(self, trainer: Any, pl_module: Any, stage: Any) -> None:
+        self.stack.close()
+
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        self.stack.close()
 
 
 class ZooModule(LightningModule):
@@ -82,6 +100,9 @@ class ZooModule(LightningModule):
     def epochs(self, batches: int) -> int:
         """The default length of a fit with so many batches to an epoch."""
         return min(max(math.ceil(self.hparams["steps"] / batches), _LEAST_EPOCHS), _MOST_EPOCHS)
+
+    def configure_callbacks(self) -> list[Callback]:
+        return [] if torch.get_default_dtype() == torch.float32 else [_InFloat32()]
 
     def setup(self, stage: str) -> None:
         if not hasattr(self, "model") and stage == "fit":

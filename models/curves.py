@@ -18,6 +18,7 @@ from ..geometry.elastic.srv.distances import Stack
 from ..geometry.files import is_coordinate_table
 from ..geometry.files.faults import naming
 from ..geometry.kernels.threads import on_threads
+from ..geometry.precision import in_float32
 from ..geometry.progress import with_progress
 from .networks.srv import POINTS, Codes, SRVNetwork
 from .tasks import Compare
@@ -91,6 +92,7 @@ class CurveModel(Trained):
         stack = Stack(polygons + (gallery or []), replace(SETTINGS, mirror=mirror))
         return solved(stack.distances, found.indices, k, 0 if gallery is None else len(polygons))
 
+    @in_float32()
     def _nearest(
         self, polygons: list[Polygon], gallery: list[Polygon] | None, k: int, mirror: bool
     ) -> Neighbours:
@@ -144,10 +146,12 @@ class CurveModel(Trained):
     def _tile(self) -> int:
         return _TILE if self.network.sharpness.is_cpu else _GPU_TILE
 
+    @in_float32()
     def encode(self, points: Tensor) -> list[Codes]:
         """Of N×120×2 `vertices`, a tile at a time."""
         return self._map(self.network.encode, points.to(self.network.sharpness.device).split(self._tile))
 
+    @in_float32()
     def compare(self, rows: list[Codes], columns: list[Codes]) -> Tensor:
         """If the two are the same list, half of the tiles are enough."""
         starts = [

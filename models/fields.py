@@ -13,6 +13,7 @@ from torch import Tensor
 from ..geometry import InputError, Shape
 from ..geometry.files.faults import naming
 from ..geometry.files.meshes import Mesh, read_mesh
+from ..geometry.precision import in_float32
 from ..geometry.pullback import Case, Pulled, Transfer
 from .tasks import Task
 from .trained import Trained
@@ -169,6 +170,7 @@ class FieldModel(Trained):
             self.solve(mesh, {n: v[k % len(v)] for n, v in columns.items()}) for k, mesh in enumerate(meshes)
         ]
 
+    @in_float32()
     def solve(self, source: Source, parameters: Mapping[str, float] | None = None) -> Solution:
         """Register the reference to one mesh, and predict on its own points or cells."""
         intake, parameters = self.network.intake, parameters or {}
@@ -239,6 +241,7 @@ class FieldModel(Trained):
         return plain[0], plain[1], _sentence(plain[2])
 
     @torch.no_grad()
+    @in_float32()
     def on_reference(self, pulled: Pulled) -> np.ndarray:
         """The network alone: B×N×T×C targets."""
         return self.network.solve(pulled.to(self.limits.device)).numpy(force=True)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..geometry import read_table
+from ..geometry.precision import in_float32
 from ..geometry.shape import as_float
 from .locate import Locate
 from .networks.eells import EellsNetwork
@@ -21,6 +22,7 @@ class MapModel(Trained):
     network: EellsNetwork
     task: Locate
 
+    @in_float32()
     def forward(self, x: Tensor) -> Tensor:
         """N points of the target, in float64 and differentiable in x."""
         return self.task.points(self.network(self.network.scaled(x), slice(1))[0])

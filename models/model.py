@@ -14,6 +14,7 @@ from ..geometry.batch import Atoms
 from ..geometry.files import from_points
 from ..geometry.files.faults import naming
 from ..geometry.measure import Sample
+from ..geometry.precision import in_float32
 from .networks.base import Network
 from .novelty import Novelty
 from .tasks import Classify, Task
@@ -71,6 +72,7 @@ class Model(Trained):
         """For each shape, how it is unlike the training data, or "" if it is not."""
         return [result.warning for result in self._results(shapes)]
 
+    @in_float32()
     def contributions(self, shape: Input) -> Tensor:
         """For each cell, how the decision moves as mass is added there, for a whole shape's worth of mass.
 
@@ -97,6 +99,7 @@ class Model(Trained):
         near = near.reshape(len(places), -1)
         return torch.from_numpy(shares[near].sum(1) / view.weights[0].cpu().numpy()[near].sum(1))
 
+    @in_float32()
     def flow(self, shape: Input) -> tuple[Shape, "Flow"]:
         """Of an lddmm-net: its template at the shape's place, size and pose, and the flow from it."""
         if not hasattr(self.network, "placed_flow"):
@@ -136,11 +139,11 @@ class Model(Trained):
         samples = iter(samples)
         while batch := list(islice(samples, BATCH)):
             atoms = Atoms.stack(batch)
-            with torch.no_grad():
+            with torch.no_grad(), in_float32():
                 view = self._view(atoms)
                 embeddings = self.network.embed(view)
                 outputs, embeddings = self.network.decode(embeddings, view).cpu(), embeddings.cpu()
-            predictions = self.task.predictions(self.network, outputs, atoms)
+                predictions = self.task.predictions(self.network, outputs, atoms)
             yield from map(
                 Result, predictions, outputs, embeddings, self.novelty(view.measures.cpu(), embeddings)
             )

@@ -20,6 +20,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..geometry import InputError
 from ..geometry.files.faults import MAX_BYTES, PathLike, naming, reading, writing
+from ..geometry.precision import in_float32
 from .networks.base import load_tensors
 from .registry import ARCHITECTURES, MODELS, TASKS, resolve
 from .trained import Trained
@@ -39,6 +40,7 @@ def describe(model: Trained) -> dict[str, Any]:
     }
 
 
+@in_float32()
 def build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Any:
     """The model that `describe` and `state_dict` came from. Any fault in them is an `InputError`."""
     with _blaming("it does not describe a shapezoo model"):

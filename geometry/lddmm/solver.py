@@ -55,7 +55,7 @@ class Solver:
         source, kernel = self.source, gram(control, control, self.rest.sigma)
         # Times the kernel's mean, pᵀKp is about a mean squared displacement, whatever sigma is.
         weight = 0.2 * stiffness * width**2 * float(kernel.mean())
-        hessian = weight * (kernel + 0.1 * torch.eye(len(control)))
+        hessian = weight * (kernel + 0.1 * torch.eye(len(control), dtype=kernel.dtype))
         for k, points in enumerate(self.points(width)):
             share = 0.45 if source.patches and not k else 1.0  # a curve or a surface holds only across itself
             for rows in points.double().split(2048):

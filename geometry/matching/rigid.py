@@ -41,9 +41,9 @@ def _search(source: Marks, target: Marks) -> Pose:
     """Score the given pose and many about the principal axes, and refine the best of each hand."""
     coarse, fine = _Comparison(source, target, _WIDTH), _Comparison(source, target, _WIDTH / 2)
     axes = [torch.linalg.eigh((x * mass).T @ x).eigenvectors for x, _, mass in coarse.measures]
-    starts = axes[0] @ _spread_turns(len(axes[0])) @ axes[1].T
+    starts = axes[0] @ _spread_turns(len(axes[0])).float() @ axes[1].T
     starts = starts[coarse(starts).argsort()]
-    proper, given = starts.det() > 0, torch.eye(len(axes[0]))[None]
+    proper, given = starts.det() > 0, torch.eye(len(axes[0])).float()[None]
     turns = coarse.refined(torch.cat([given, starts[proper][:4], starts[~proper][:2]]))
     *costs, as_given = coarse(torch.cat([turns, given])).tolist()
     best, mirror = (min(rows, key=costs.__getitem__) for rows in (range(5), (5, 6)))
@@ -100,7 +100,7 @@ class _Comparison:
         return costs.view(count, -1).sum(1) / self.norm
 
     def refined(self, turns: Tensor) -> Tensor:
-        identity = torch.eye(turns.shape[1])
+        identity = torch.eye(turns.shape[1], dtype=turns.dtype)
 
         def turned(free: Tensor) -> Tensor:  # Cayley's transform
             skew = (free - free.mT) / 2
