@@ -135,7 +135,8 @@ def accuracy():
     for count in (73, 100, 137, 1000):
         first, second = (np.arange(n) * 2 * np.pi / n for n in (100, count))
         a, b = ((1 + 0.3 * np.cos(5 * t))[:, None] * np.c_[np.cos(t), np.sin(t)] for t in (first, second + 1))
-        print(f"the star of 100 points, and of {count} turned and restarted: {srv_distance(a, b @ turn):.3f}")
+        usual, fine = (srv_distance(a, b @ turn, resolution=n) for n in (120, 480))
+        print(f"the star of 100 points, and of {count} turned and restarted: {usual:.3f}; {fine:.3f} at 480")
 
 
 def search():
