@@ -110,11 +110,12 @@ def test_srv_net_has_the_gradient_of_one_process_and_counts_each_curve_once(shap
     """Each rank takes a pool of pairs, so one process has the same batch when it accumulates two."""
     root = write_folder(tmp_path / "data", count=30)
     words = ["fit", "--config=srv-net", f"--data.root={root}", "--data.pairs=30", "--data.batch_size=4", *CPU]
-    words += ["--model.width=8", "--model.layers=1", "--model.lr=0", f"--out={tmp_path}/run"]
-    words += ["--trainer.callbacks+=ranks_rig.Gradients", "--trainer.callbacks.path"]
-    shapezoo(*words, tmp_path / "one", "--trainer.fast_dev_run=4", "--trainer.accumulate_grad_batches=2")
-    succeed([*words, tmp_path / "two", "--trainer.max_steps=2"], before=skip_figures)
+    words += ["--model.width=8", "--model.layers=1", f"--out={tmp_path}/run"]
+    still = [*words, "--model.lr=0", "--trainer.callbacks+=ranks_rig.Gradients", "--trainer.callbacks.path"]
+    shapezoo(*still, tmp_path / "one", "--trainer.fast_dev_run=4", "--trainer.accumulate_grad_batches=2")
+    succeed([*still, tmp_path / "two", "--trainer.fast_dev_run=2"])
     assert_same_gradients(tmp_path)
+    succeed([*words, "--trainer.max_epochs=2"], before=skip_figures)
     rmse = read_table(tmp_path / "run" / "metrics.csv").numbers("test/rmse")[-1]
     assert f"test/rmse: {rmse:.6g}"[:-2] in shapezoo("test", tmp_path / "run")
 
