@@ -147,10 +147,11 @@ class CaseData(LightningDataModule):
         rows: Any = self.parts[part]
         if not len(rows):
             raise InputError(f"the data has no {part} part")
-        sampler = self._sampler(rows, self.batch_size, part)
-        # An epoch may be a single step, which takes far less time than starting a worker.
-        workers: dict[str, Any] = {
-            "num_workers": self.num_workers,
-            "persistent_workers": self.num_workers > 0,
-        }
-        return DataLoader(rows, self.batch_size, sampler=sampler, collate_fn=self.collate(), **workers)
+        return DataLoader(
+            rows,
+            self.batch_size,
+            sampler=self._sampler(rows, self.batch_size, part),
+            collate_fn=self.collate(),
+            num_workers=self.num_workers,
+            persistent_workers=self.num_workers > 0,  # starting one may take far longer than an epoch
+        )

@@ -61,7 +61,7 @@ def read_targets(
         if len(columns) > 1:
             raise InputError(f"classes come from one column, not from {', '.join(columns)}")
         # Letter case may tell genotypes such as Aa and aa apart.
-        return Targets.classes(Sheet.of(table)[columns[0]].take(rows).names(case_matters=True))
+        return Targets.classes(table.names(columns[0], rows))
     values = np.stack([table.numbers(column)[rows] for column in columns], 1)
     if not np.isfinite(values).all():
         lines = [

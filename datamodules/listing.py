@@ -14,7 +14,6 @@ from ..geometry.files.faults import WORKBOOKS
 from ..geometry.files.formats import without_format
 from ..geometry.files.grid import fold, is_number
 from ..geometry.folders import is_label_table, no_shapes, shape_files, table_name
-from ..geometry.measurements.sheet import Sheet
 from .cohort import Targets, TaskName
 from .labels import SPLITS, Conventions, read_targets, split_name
 
@@ -135,8 +134,7 @@ def from_table(
     listing.notes = _left_out(len(set(files) - set(rows)), f"with no label in {path.name}")
     listing.notes += key_note(key)
     if group or "group" in table:
-        cells = Sheet.of(table)[group or "group"].take(list(rows.values())).names(case_matters=True)
-        listing.groups = list(map(folded, cells))
+        listing.groups = list(map(folded, table.names(group or "group", list(rows.values()))))
     try:
         if not rows:
             raise InputError("no row has both a file and a label")

@@ -13,7 +13,7 @@ from ..geometry import InputError, read_table
 from ..geometry.files import Table
 from ..geometry.files.formats import without_format
 from ..geometry.files.grid import fold
-from ..geometry.measurements.sheet import MISSING, Sheet, some
+from ..geometry.measurements.sheet import MISSING, some
 from ..geometry.statistics.linear import indicators
 
 _MISSING = MISSING - {"none"}  # which is also a treatment
@@ -90,10 +90,6 @@ def read_study(options: argparse.Namespace, names: list[str], failed: list[str])
     return Study(list(kept), first, others, subjects, notes)
 
 
-def _names(table: Table, column: str, rows: list[int]) -> list[str]:
-    return Sheet.of(table)[column].take(rows).names(case_matters=True)
-
-
 def _names_subjects(column: str) -> bool:
     return bool(_SUBJECT.fullmatch(re.sub("[^a-z]", "", column.casefold())))
 
@@ -107,7 +103,7 @@ def _subjects(
         likely.append("group")
     repeating = {}
     for name in likely if given is None else filter(None, [given]):
-        own = [cell.casefold() for cell in _names(table, name, rows)]
+        own = [cell.casefold() for cell in table.names(name, rows)]
         own = ["" if cell in _MISSING else cell for cell in own]
         if len(set(filter(None, own))) < sum(map(bool, own)):
             repeating[name] = own
@@ -161,7 +157,7 @@ def _covariate(table: Table, name: str, rows: list[int], options: argparse.Names
     )
     if numeric or (not categorical and guess_task(cells) == "regress"):
         return Covariate(name, table.numbers(name, rows)[:, None], None)
-    groups, columns = indicators(_names(table, name, rows))
+    groups, columns = indicators(table.names(name, rows))
     if len(set(map(str.casefold, groups))) < len(groups) and not categorical:
         raise InputError(
             f"{table.path}: groups of {name!r} differ only in letter case: {groups}. "

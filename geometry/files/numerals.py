@@ -64,19 +64,17 @@ def _arguments(text: bytes, keyword: bytes) -> list[bytes]:
 
 
 def _pieces(text: str, start: int) -> Iterator[str]:
-    """Runs of whole lines."""
+    """Runs of whole lines. Only ASCII, or NumPy would split at the no-break space between thousands."""
     while start < len(text):
         end = text.find("\n", start + _PIECE) + 1 or len(text)
-        if end - start > MAX_LINE_LENGTH:
-            raise ValueError("a line is too long")
-        yield text[start:end]
+        if end - start > MAX_LINE_LENGTH or not (piece := text[start:end]).isascii():
+            raise ValueError("not a plain table")
+        yield piece
         start = end
 
 
 def parse_table(text: str, start: int, separator: str | None) -> np.ndarray | None:
     """N×K numbers from `start` on, or None unless there is nothing else but blank lines."""
-    if not text[start:].isascii():  # NumPy would split at the no-break space between thousands
-        return None
     with suppress(ValueError):
         pieces = (piece.split("\n") for piece in _pieces(text, start) if not piece.isspace())
         table = np.concatenate(

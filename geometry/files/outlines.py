@@ -41,9 +41,7 @@ def guess_kind(points: Tensor | ArrayLike) -> TableKind:
         return "open" if len(x) == 2 else "cloud"
     steps = np.roll(x, -1, 0) - x  # The last is the step that would close the curve.
     lengths = np.linalg.norm(steps, axis=1)
-    tree = KDTree(
-        x, leafsize=64, compact_nodes=False, balanced_tree=False
-    )  # for few searches, quick to build
+    tree = KDTree(x, leafsize=64, compact_nodes=False, balanced_tree=False)  # quick to build
 
     def crowded(rows: np.ndarray) -> np.ndarray:
         """Whether each step passes three other points on its way. A rough search settles most."""

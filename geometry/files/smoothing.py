@@ -27,19 +27,20 @@ def smooth_boundary(points: np.ndarray, cells: np.ndarray, volume: float, stretc
     neighbours = csr_array((1 / np.bincount(sides[0])[sides[0]], tuple(sides)), shape=(len(points),) * 2)
     centre = points.mean(0)
     start = x = points - centre
+
+    def blurred(values: np.ndarray) -> np.ndarray:
+        for _ in range(_REACH[points.shape[1]]):
+            values = (values + 2 * (neighbours @ values)) / 3
+        return values
+
     for _ in range(_ROUNDS):
         x = (x + neighbours @ x) / 2
         normals = _unit(_volume_gradient(x, cells))
-        lost = ((start - x) * normals).sum(1)
-        for _ in range(_REACH[x.shape[1]]):
-            lost = (lost + 2 * (neighbours @ lost)) / 3
-        x = x + lost[:, None] * normals
+        x = x + blurred(((start - x) * normals).sum(1))[:, None] * normals
     x = _enclosing(x, cells, volume)
     # With a round factor, the usual stretches would be ties that a header's rounding decides.
     if steps := int(np.pi**2 * (min(stretch, _MOST_STRETCH) ** 2 - 1)):
-        for _ in range(_REACH[3]):
-            normals = (normals + 2 * (neighbours @ normals)) / 3
-        flatness = np.square(normals).sum(1, keepdims=True)  # 0 on a thin rod, whose normals cancel
+        flatness = np.square(blurred(normals)).sum(1, keepdims=True)  # 0 on a thin rod, whose normals cancel
         x = _enclosing(_levelled(x, start, flatness, neighbours, steps), cells, volume, flatness)
     return x + centre
 

@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import InputError
 from .faults import PathLike, naming, reading, writing
 from .grid import MAX_TITLE_ROWS, Grid, fold, is_number, read_text, split_grid, uncommented
+from .spelling import refuse_respelt
 
 # What a spreadsheet would run as a formula, behind any apostrophes that already guard it.
 _FORMULA = re.compile(r"'*(\s*[-=+@]|\t)")
@@ -48,6 +49,13 @@ class Table:
             fault = f"{len(found)} columns are" if found else "no column is"
             raise InputError(f"{self.path}: {fault} named {name!r}; the columns are {self.columns}")
         return [row[found[0]] if found[0] < len(row) else "" for row in self._body.rows]
+
+    def names(self, name: str, rows: Sequence[int]) -> list[str]:
+        """These rows of a column, where equal cells are to mean the same thing. Letter case is kept."""
+        cells = list(map(self.text(name).__getitem__, rows))
+        with naming(f"{self.path}: column {name!r}"):
+            refuse_respelt(cells, [self.lines[row] for row in rows], case_matters=True)
+        return cells
 
     def numbers(self, name: str, rows: Iterable[int] | None = None) -> np.ndarray:
         """A column, or these rows of it, as float64, with NaN for a blank cell."""

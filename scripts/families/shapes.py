@@ -27,15 +27,10 @@ def notes(module: Any, data: Any) -> list[str]:
     intake, task, args = data.cohort.intake, module.model.task, module.model.network.args
     train, val, test = (len(data.parts[part]) for part in ("train", "val", "test"))
     copies = len(repeats(data.cohort))
-    targets = data.cohort.targets
-    untested = [
-        f"{targets.names[k]} ({np.sum(targets.values == k)})"
-        for k in (
-            np.setdiff1d(targets.values, targets.values[data.parts["test"]])
-            if test and targets.task == "classify"
-            else ()
-        )
-    ]
+    targets, untested = data.cohort.targets, []
+    if test and targets.task == "classify":
+        missing = np.setdiff1d(targets.values, targets.values[data.parts["test"]])
+        untested = [f"{targets.names[k]} ({np.sum(targets.values == k)})" for k in missing]
     poses = {
         "given": "Shapes are taken as they lie",
         "rigid": "Rotations are ignored",

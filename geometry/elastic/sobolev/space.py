@@ -246,10 +246,11 @@ def _target_mesh(source: Shape, mesh: Mesh, target: Shape, numbered: bool) -> Me
     whole = len(mesh.rows) == len(source.points)  # no seam of the source may be open in the target
     if numbered and whole and target.cells is not None and np.array_equal(target.cells.cpu(), mesh.cells):
         check_extent(target, "the target")
-        target = Shape(target.points)
-    other = mesh if numbered and target.cells is None else Mesh.of(target, "the target")
-    # A varifold does not mind the tiny cavities and handles of a scanned surface, so there the fit decides.
+        other = mesh
+    else:
+        other = mesh if numbered and target.cells is None else Mesh.of(target, "the target")
     same = numbered and np.array_equal(*(m.rows[m.edges[0]] for m in (mesh, other)))
+    # A varifold does not mind the tiny cavities and handles of a scanned surface, so there the fit decides.
     if not (same if numbered else source.kind == target.kind == "surface"):
         _check_topology(mesh, other)
     if numbered and len(target.points) != len(source.points):

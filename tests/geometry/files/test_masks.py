@@ -68,15 +68,11 @@ def test_thin_masks_that_fill_their_array(enclosed, size, sides):
 
 def test_thick_slices_leave_no_terraces():
     """On a ball the normals are radial. Terraces would put them 17° off."""
-
-    def tilt(sides):
-        world = np.moveaxis(np.indices([int(30 / side) for side in sides]), 0, -1) * sides - 13.7
-        shape = surface_from_mask(np.linalg.norm(world, axis=-1) < 12, np.diag([*sides, 1]))
-        a, b, c = (shape.points[shape.cells].numpy() - 13.7).transpose(1, 0, 2)
-        normals, radial = np.cross(b - a, c - a), (a + b + c) / np.linalg.norm(a + b + c, axis=1)[:, None]
-        return np.degrees(np.arccos((normals * radial).sum() / np.linalg.norm(normals, axis=1).sum()))
-
-    assert tilt([0.5, 0.5, 2]) < 6
+    world = np.moveaxis(np.indices((60, 60, 15)), 0, -1) * [0.5, 0.5, 2] - 13.7
+    shape = surface_from_mask(np.linalg.norm(world, axis=-1) < 12, np.diag([0.5, 0.5, 2, 1]))
+    a, b, c = (shape.points[shape.cells].numpy() - 13.7).transpose(1, 0, 2)
+    normals, radial = np.cross(b - a, c - a), (a + b + c) / np.linalg.norm(a + b + c, axis=1)[:, None]
+    assert np.degrees(np.arccos((normals * radial).sum() / np.linalg.norm(normals, axis=1).sum())) < 6
 
 
 @pytest.mark.parametrize("sides", [(1, 1, 1), (1, 1, 4), (4, 1, 1)])
